@@ -1,0 +1,11 @@
+//! The algorithms. Nothing here knows of files, flags or JSON.
+
+pub mod banding;
+pub mod hash;
+pub mod leaders;
+pub mod lines;
+pub mod minhash;
+pub mod ngrams;
+pub mod seen;
+pub mod simd;
+pub mod tokens;
