@@ -6,3 +6,9 @@
 pub mod error;
 
 pub mod algo;
+
+pub mod io;
+
+pub mod cli;
+
+pub mod format;

@@ -1,6 +1,8 @@
 //! The algorithms. Nothing here knows of files, flags or JSON.
 
 pub mod banding;
+pub mod bloom;
+pub mod forest;
 pub mod hash;
 pub mod leaders;
 pub mod lines;

@@ -5,7 +5,7 @@ use fearless_simd::prelude::*;
 use icu_normalizer::properties::CanonicalCombiningClassMap;
 use icu_normalizer::{ComposingNormalizer, DecomposingNormalizer};
 use icu_properties::props::{
-    DefaultIgnorableCodePoint, GeneralCategory, GeneralCategoryGroup, HangulSyllableType, LineBreak, NfcInert, Script,
+    DefaultIgnorableCodePoint, GeneralCategory, GeneralCategoryGroup, HangulSyllableType, LineBreak, Script,
 };
 use icu_properties::{CodePointMapData, CodePointSetData};
 
@@ -84,7 +84,10 @@ fn learn(c: char) -> u32 {
     let follows = GeneralCategoryGroup::Mark.contains(CodePointMapData::<GeneralCategory>::new().get(c))
         || jamo.contains(&CodePointMapData::<HangulSyllableType>::new().get(c))
         || KIRAT_RAI_VOWELS.contains(&c);
-    if follows && !CodePointSetData::new::<NfcInert>().contains(c) {
+    // The vowel signs of Devanagari, Thai and Lao are common, and never compose.
+    let inert =
+        matches!(c, '\u{900}'..='\u{97f}' | '\u{e00}'..='\u{eff}') && CanonicalCombiningClassMap::new().get_u8(c) == 0;
+    if follows && !inert {
         facts |= COMBINES;
     }
     facts
