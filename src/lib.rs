@@ -12,3 +12,7 @@ pub mod io;
 pub mod cli;
 
 pub mod format;
+
+pub mod job;
+
+pub mod tools;

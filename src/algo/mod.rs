@@ -8,6 +8,7 @@ pub mod leaders;
 pub mod lines;
 pub mod minhash;
 pub mod ngrams;
+pub mod repeats;
 pub mod seen;
 pub mod simd;
 pub mod tokens;

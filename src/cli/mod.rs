@@ -55,6 +55,9 @@ pub const TASK_VARIABLE: &str = "DEDUPIPE_TASK";
 /// Set for the commands of a plan: the process that they must not outlive.
 pub const OWNER_VARIABLE: &str = "DEDUPIPE_OWNER";
 
+/// Set for the commands of a plan: how many tasks run at once on this machine.
+pub const SHARE_VARIABLE: &str = "DEDUPIPE_SHARE";
+
 /// Keeps a killed pipeline's filters from running on beside its rerun.
 fn die_with_pipeline() {
     use rustix::process::{Pid, Signal, getpid, kill_process, test_kill_process};

@@ -20,7 +20,10 @@ pub const END_MARK: &str = "#end\n";
 /// A document is one word: its file's rank among all files, then this many bits of line number.
 /// Words therefore sort in input order.
 const LINE_BITS: u32 = 40;
-const MAX_FILES: u64 = (1 << (64 - LINE_BITS)) - 1;
+const MAX_FILES: u64 = (1 << (63 - LINE_BITS)) - 1;
+
+/// Reference files, which are read last and must rank first, are numbered below this.
+const FIRST_OWN_FILE: u64 = MAX_FILES + 1;
 
 pub fn document(file: u64, line: u64) -> u64 {
     file << LINE_BITS | line
@@ -125,6 +128,18 @@ pub fn write_checksum(checksum: &Checksum, out: &mut Vec<u8>) {
     write_line(CHECKSUM_MARK, checksum, out);
 }
 
+/// Writes a header for these files, and declares them all.
+pub fn write_preamble(header: Header, sources: Vec<Source>, out: &mut Vec<u8>) {
+    let (files, mut lines) = (sources.len() as u64, Vec::new());
+    for (place, source) in (0..).zip(sources) {
+        let source = Source { place, ..source };
+        source.write(&mut lines);
+        write_checksum(&source.checksum, &mut lines);
+    }
+    Header { list: format!("{:016x}", xxhash_rust::xxh3::xxh3_64(&lines)), files, ..header }.write(out);
+    out.append(&mut lines);
+}
+
 fn write_line(mark: &str, value: &impl Serialize, out: &mut Vec<u8>) {
     out.extend_from_slice(mark.as_bytes());
     let _ = serde_json::to_writer(&mut *out, value);
@@ -146,7 +161,7 @@ struct List {
 /// What the `#` lines of one or more joined streams have said so far.
 pub struct Catalog {
     kind: Kind,
-    /// The first header, or the first outside the reference once there is one.
+    /// The first header.
     header: Option<Header>,
     /// The streams being read are those of an older corpus.
     reference: bool,
@@ -163,17 +178,15 @@ pub struct Catalog {
 const CUT_SHORT: &str = "ends before its end mark; the command that wrote it probably failed";
 
 impl Catalog {
-    /// An empty catalog. Streams count as references until [`Self::end_references`].
     pub fn new(kind: Kind) -> Self {
-        let (lists, sources, by_path) = Default::default();
-        Self { kind, header: None, reference: true, lists, next_file: 0, sources, by_path, open: None, unchecked: None }
+        let (header, lists, sources, by_path, open, unchecked) = Default::default();
+        Self { kind, header, reference: false, lists, next_file: FIRST_OWN_FILE, sources, by_path, open, unchecked }
     }
 
-    pub fn end_references(&mut self) -> Result<()> {
-        self.reference = false;
-        self.check_parts()?;
+    /// The streams that follow are those of an older corpus.
+    pub fn begin_references(&mut self) {
+        (self.reference, self.next_file) = (true, 0);
         self.lists.clear();
-        Ok(())
     }
 
     pub fn header(&self) -> Result<&Header> {
@@ -248,7 +261,7 @@ impl Catalog {
             if first.recipe != header.recipe {
                 fail!("streams of two recipes cannot be joined: {}", differences(&first.recipe, &header.recipe));
             }
-            if first.keep != header.keep && !self.reference && !self.lists.is_empty() {
+            if first.keep != header.keep && !self.reference {
                 fail!(
                     "streams made with different --keep cannot be joined: {:?} against {:?}",
                     first.keep,
@@ -256,7 +269,7 @@ impl Catalog {
                 );
             }
         }
-        if !self.lists.contains_key(&header.list) && header.files > MAX_FILES - self.next_file {
+        if !self.lists.contains_key(&header.list) && header.files > MAX_FILES - self.next_file % FIRST_OWN_FILE {
             fail!("one job can have at most {MAX_FILES} files");
         }
         let list = self.lists.entry(header.list.clone()).or_insert_with(|| {
@@ -273,7 +286,7 @@ impl Catalog {
             fail!("part {index}/{count} of one job comes twice");
         }
         self.open = Some((list.first_file, list.files));
-        self.header = Some(header);
+        self.header.get_or_insert(header);
         Ok(())
     }
 
@@ -284,7 +297,7 @@ impl Catalog {
             fail!("the stream's line for {} is damaged", source.path);
         }
         let file = first_file + source.place;
-        source.reference |= self.reference;
+        source.reference = self.reference || (source.reference && self.kind != Kind::Keys);
         // Every part of an edge stream lists all of the job's files.
         let repeats = self.kind == Kind::Edges && self.file(source.path.as_bytes()) == Some(file);
         if !repeats
@@ -319,14 +332,9 @@ impl Catalog {
 
     /// Starts the next stage's stream, with all the files as one list.
     pub fn write_header(&self, kind: Kind, part: Part, out: &mut Vec<u8>) -> Result<()> {
-        let mut files = Vec::new();
-        for (place, source) in (0..).zip(self.sources.values()) {
-            Source { place, ..source.clone() }.write(&mut files);
-            write_checksum(&source.checksum, &mut files);
-        }
         let Header { recipe, keep, .. } = self.header()?.clone();
-        Header::new(kind, recipe, keep, xxhash_rust::xxh3::xxh3_64(&files), self.sources.len(), part).write(out);
-        out.append(&mut files);
+        let sources: Vec<Source> = self.sources.values().cloned().collect();
+        write_preamble(Header::new(kind, recipe, keep, 0, 0, part), sources, out);
         Ok(())
     }
 

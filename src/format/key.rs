@@ -62,7 +62,7 @@ pub enum Field {
 /// One thread's buffers.
 #[derive(Default)]
 pub struct KeyScratch {
-    pub text: Decoded,
+    text: Decoded,
     joined: Vec<u8>,
 }
 
@@ -74,23 +74,32 @@ impl Field {
         }
     }
 
-    /// The key of a record, or None if it has one that matches nothing.
+    /// The key of a record, or None if it has one that matches nothing; and the place of a JSON value.
     #[inline(always)]
-    pub fn select<'a>(&self, record: &'a [u8], scratch: &'a mut KeyScratch) -> Result<Option<&'a [u8]>, Problem> {
+    pub fn select<'a>(&self, record: &'a [u8], scratch: &'a mut KeyScratch) -> Result<Selected<'a>, Problem> {
         let line = record.strip_suffix(b"\r").unwrap_or(record);
         match self {
-            Self::Line => Ok(Some(line)),
-            Self::Columns { columns, delimiter } => cut(line, columns, *delimiter, &mut scratch.joined).map(Some),
-            Self::TextKey(key) => json::find_text(record, key, &mut scratch.text).map(|_| Some(scratch.text.bytes())),
-            Self::HashKey(key) => match json::find(record, key, &mut scratch.text)?.map(|value| &record[value]) {
-                Some(b"null" | b"NaN" | b"\"\"") => Ok(None),
-                Some([b'"', ..]) => Ok(Some(scratch.text.bytes())),
-                Some(number @ [b'-' | b'0'..=b'9', ..]) => Ok(Some(number)),
-                _ => Err(json::missing(record, key, "string or number", "--hash-key")),
-            },
+            Self::Line => Ok((Some(line), 0..0)),
+            Self::Columns { columns, delimiter } => {
+                Ok((Some(cut(line, columns, *delimiter, &mut scratch.joined)?), 0..0))
+            }
+            Self::TextKey(key) => {
+                json::find_text(record, key, &mut scratch.text).map(|value| (Some(scratch.text.bytes()), value))
+            }
+            Self::HashKey(key) => {
+                let value = json::find(record, key, &mut scratch.text)?.unwrap_or_default();
+                match &record[value.clone()] {
+                    b"null" | b"NaN" | b"\"\"" => Ok((None, value)),
+                    [b'"', ..] => Ok((Some(scratch.text.bytes()), value)),
+                    number @ [b'-' | b'0'..=b'9', ..] => Ok((Some(number), value)),
+                    _ => Err(json::missing(record, key, "string or number", "--hash-key")),
+                }
+            }
         }
     }
 }
+
+pub type Selected<'a> = (Option<&'a [u8]>, Range<usize>);
 
 /// The chosen columns as cut would print them.
 fn cut<'a>(line: &[u8], columns: &Columns, delimiter: u8, joined: &'a mut Vec<u8>) -> Result<&'a [u8], Problem> {

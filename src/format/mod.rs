@@ -5,6 +5,7 @@ pub mod json;
 mod json_string;
 pub mod key;
 pub mod label;
+pub mod numbering;
 pub mod rank;
 pub mod recipe;
 pub mod records;

@@ -57,10 +57,16 @@ pub fn write_file(path: &Path, content: &[u8], durable: bool) -> Result<()> {
     staging.commit(durable)
 }
 
+/// Whether something is a folder of this user's, and not a link to one.
+pub fn is_own_folder(metadata: &fs::Metadata) -> bool {
+    metadata.is_dir() && metadata.uid() == rustix::process::geteuid().as_raw()
+}
+
 /// Removes what killed runs left in `folder`.
 pub fn sweep(folder: &Path) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         if entry.file_name().as_encoded_bytes().starts_with(TEMPORARY.as_bytes())
+            && entry.metadata().is_ok_and(|metadata| is_own_folder(&metadata))
             && let Ok(Some(_abandoned)) = try_lock(&entry.path().join(LOCK), Duration::ZERO)
         {
             cleanup::remove(&entry.path());
@@ -94,7 +100,7 @@ impl Staging {
         &self.targets
     }
 
-    fn staged(&self, index: usize) -> PathBuf {
+    pub fn staged(&self, index: usize) -> PathBuf {
         self.folder.join(index.to_string())
     }
 

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    dedupipe::cli::main(&dedupipe::tools::lsh_edges::COMMAND)
+}
