@@ -16,3 +16,5 @@ pub mod format;
 pub mod job;
 
 pub mod tools;
+
+pub mod pipeline;
