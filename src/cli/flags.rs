@@ -100,6 +100,10 @@ impl Args {
         self.given.iter().filter(move |(given, _)| given.long == long).map(|(_, value)| value.as_os_str())
     }
 
+    pub fn remove(&mut self, flag: &Flag) {
+        self.given.retain(|(given, _)| given.long != flag.long);
+    }
+
     pub fn has(&self, flag: &Flag) -> bool {
         self.raw(flag).is_some()
     }

@@ -16,7 +16,7 @@ pub fn main(command: &'static Command) -> ExitCode {
     execute(command, std::env::args_os().skip(1).collect())
 }
 
-/// Runs a command, reports its error, and gives the exit status.
+/// Runs a command to its exit status.
 pub fn execute(command: &'static Command, words: Vec<OsString>) -> ExitCode {
     die_with_pipeline();
     let result = Args::parse(command, words).and_then(|args| {
@@ -28,6 +28,11 @@ pub fn execute(command: &'static Command, words: Vec<OsString>) -> ExitCode {
             (command.run)(&args)
         }
     });
+    conclude(command, result)
+}
+
+/// Reports a command's error, and gives the exit status.
+pub fn conclude(command: &Command, result: Result<()>) -> ExitCode {
     let Err(error) = result else { return ExitCode::SUCCESS };
     match error.kind {
         // The status of a process that SIGPIPE ended: silent, and yet not a claim to be complete.

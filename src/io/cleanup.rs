@@ -41,7 +41,14 @@ fn hangups_are_ignored() -> bool {
     }
 }
 
+/// Puts a signal off for as long as the guard is held, without standing in the way of [`pending`].
+pub fn defer_signals() -> MutexGuard<'static, ()> {
+    static DEFERRED: Mutex<()> = Mutex::new(());
+    lock(&DEFERRED)
+}
+
 fn die(signal: i32) {
+    let _no_commit = defer_signals();
     let mut pending = lock(&PENDING);
     pending.stop_children();
     pending.paths.iter().for_each(|path| remove(path));

@@ -10,8 +10,8 @@ use crate::error::{Context, Result, fail};
 
 /// Every folder that we make for our own use has a name that begins with this.
 pub const HIDDEN: &str = ".dedupipe-";
-const TEMPORARY: &str = ".dedupipe-tmp-";
-const LOCK: &str = "lock";
+pub const TEMPORARY: &str = ".dedupipe-tmp-";
+pub const LOCK: &str = "lock";
 
 /// How long to wait for a lock: a process that was just killed takes a moment to let go.
 pub const PATIENCE: Duration = Duration::from_secs(2);
@@ -55,6 +55,12 @@ pub fn write_file(path: &Path, content: &[u8], durable: bool) -> Result<()> {
     let staging = Staging::new(parent(path), vec![path.to_owned()])?;
     std::io::Write::write_all(&mut staging.create(0)?, content).at(path.display())?;
     staging.commit(durable)
+}
+
+/// Gives a finished file a second name, by copying it if a link cannot be made.
+pub fn duplicate(file: &Path, name: &Path) -> std::io::Result<()> {
+    let _ = fs::remove_file(name);
+    fs::hard_link(file, name).or_else(|_| fs::copy(file, name).map(drop))
 }
 
 /// Whether something is a folder of this user's, and not a link to one.

@@ -20,7 +20,7 @@ use crate::io::blocks::{Block, Input};
 use crate::io::decode::Codec;
 use crate::io::encode::{Compression, Writer};
 use crate::io::lock;
-use crate::io::staging::{HIDDEN, Staging};
+use crate::io::staging::{HIDDEN, Staging, parent};
 
 const ATTRIBUTE: &str = "user.dedupipe.origin";
 
@@ -36,7 +36,9 @@ pub fn origin(path: &Path) -> Option<Vec<u8>> {
 
 /// How an input is named in that attribute. `crawl` tells apart runs that reuse a path for new data.
 pub fn origin_of(input: &Input, crawl: &OsStr) -> Vec<u8> {
-    let path = input.path.as_ref().map_or("-".into(), |path| path.canonicalize().unwrap_or(path.clone()));
+    // The file itself may be gone, if the run deletes its inputs.
+    let resolved = |path: &PathBuf| Some(parent(path).canonicalize().ok()?.join(path.file_name()?));
+    let path = input.path.as_ref().map_or("-".into(), |path| resolved(path).unwrap_or(path.clone()));
     // A pipeline's copy of an S3 object is the same input in whichever work folder it lies.
     let ours = path
         .ancestors()

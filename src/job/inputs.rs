@@ -152,11 +152,7 @@ impl Listing {
                 listing.add(input.path, &metadata);
                 parent(operand)
             };
-            let folder = absolute(folder)?;
-            let shared = |root: PathBuf| {
-                root.components().zip(folder.components()).take_while(|(a, b)| a == b).map(|(a, _)| a).collect()
-            };
-            root = Some(root.map_or_else(|| folder.clone(), shared));
+            root = Some(common_folder(root, &absolute(folder)?));
         }
         (listing.root, listing.own) = (root.unwrap_or_default(), 0..listing.inputs.len());
         Ok(listing)
@@ -238,7 +234,15 @@ impl Listing {
     }
 }
 
-fn passed_over(count: usize, content: Content) -> String {
+/// The deepest folder that holds `folder` and all that `so_far` holds.
+pub fn common_folder(so_far: Option<PathBuf>, folder: &Path) -> PathBuf {
+    let shared = |root: PathBuf| {
+        root.components().zip(folder.components()).take_while(|(a, b)| a == b).map(|(a, _)| a).collect()
+    };
+    so_far.map_or_else(|| folder.into(), shared)
+}
+
+pub fn passed_over(count: usize, content: Content) -> String {
     let wanted = if content == Content::Documents { "not named .jsonl, .ndjson or .json" } else { "not data" };
     format!("passed over {count} other file{} ({wanted})", if count == 1 { "" } else { "s" })
 }

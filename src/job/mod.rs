@@ -38,8 +38,8 @@ pub struct Job<'a> {
     pub listing: Listing,
     pub records: AtomicU64,
     pub removed: AtomicU64,
+    pub bytes: AtomicU64,
     content: Content,
-    bytes: AtomicU64,
     bad: Mutex<BadRecords>,
     started: Instant,
     /// Files that no output may replace.
@@ -203,6 +203,6 @@ pub fn removal(removed: u64, records: u64) -> String {
     format!("removed {} ({:.1}%)", HumanCount(removed), 100.0 * removed as f64 / records.max(1) as f64)
 }
 
-fn is_null(path: &Path) -> bool {
+pub fn is_null(path: &Path) -> bool {
     path == Path::new("/dev/null")
 }

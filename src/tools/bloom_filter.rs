@@ -23,7 +23,7 @@ use crate::job::flags::{GENERAL, MEMORY_LIMIT, NO_UPDATE, ON_ERROR, PREVIOUS, RE
 use crate::job::inputs::Content;
 use crate::job::records::{Selector, Span, write_line};
 
-const REMOVE_TYPE: Flag = Flag::value(
+pub const REMOVE_TYPE: Flag = Flag::value(
     "remove-type",
     "paragraph|document|both",
     "Cut repeated paragraphs (the default), drop repeated documents, or cut paragraphs and drop what is mostly repeated.",

@@ -14,13 +14,14 @@ use crate::job::flags::{COMPRESS, GENERAL, KEEP, NAME, ON_ERROR, OUTPUT, PART, Q
 use crate::job::keys;
 
 const THRESHOLD: Flag = Flag::value("threshold", "J", "Documents at least this similar are duplicates (default 0.8).");
-const NGRAM_SIZE: Flag = Flag::value("ngram-size", "N", "Tokens in a shingle (default 5).");
-const NUM_BUCKETS: Flag = Flag::value("num-buckets", "B", "Bands; more of them match more pairs (default 16).");
-const BUCKET_SIZE: Flag = Flag::value("bucket-size", "R", "Minima in a band (default: from the threshold; 8 at 0.8).");
+pub const NGRAM_SIZE: Flag = Flag::value("ngram-size", "N", "Tokens in a shingle (default 5).");
+pub const NUM_BUCKETS: Flag = Flag::value("num-buckets", "B", "Bands; more of them match more pairs (default 16).");
+pub const BUCKET_SIZE: Flag =
+    Flag::value("bucket-size", "R", "Minima in a band (default: from the threshold; 8 at 0.8).");
 const SKETCH_SIZE: Flag =
     Flag::value("sketch-size", "N", "Minima in the sketch that verifies a pair; a multiple of 32 (default 512).");
-const PERMUTATION_SEED: Flag = Flag::value("permutation-seed", "N", "Chooses the hash functions (default 42).");
-const TOKENIZER: Flag =
+pub const PERMUTATION_SEED: Flag = Flag::value("permutation-seed", "N", "Chooses the hash functions (default 42).");
+pub const TOKENIZER: Flag =
     Flag::value("tokenizer", "words|uniseg|chars|bytes|cl100k|p50k|fineweb", "How text is cut up (default words).");
 const NO_VERIFY: Flag = Flag::switch(
     "no-verify",

@@ -74,14 +74,19 @@ impl Scratch {
 
     /// The paths of all files below a folder, hidden ones too, sorted. None if it does not exist.
     pub fn files(&self, folder: &str) -> Vec<String> {
-        let listing = self.ok(&format!("[ ! -d {folder} ] || find {folder} -type f -printf '%P\\0' | LC_ALL=C sort -z"));
+        let listing =
+            self.ok(&format!("[ ! -d {folder} ] || find {folder} -type f -printf '%P\\0' | LC_ALL=C sort -z"));
         listing.split_terminator('\0').map(String::from).collect()
     }
 }
 
 /// JSONL with one `{"id", "text"}` record for each text.
 pub fn jsonl<T: AsRef<str>>(texts: impl IntoIterator<Item = T>) -> String {
-    texts.into_iter().enumerate().map(|(id, text)| format!("{}\n", json!({ "id": id, "text": text.as_ref() }))).collect()
+    texts
+        .into_iter()
+        .enumerate()
+        .map(|(id, text)| format!("{}\n", json!({ "id": id, "text": text.as_ref() })))
+        .collect()
 }
 
 pub fn records(jsonl: &str) -> Vec<Value> {
