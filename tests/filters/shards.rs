@@ -94,3 +94,12 @@ fn a_killed_run_leaves_no_consumers_output() {
         assert_eq!(scratch.files("out"), [""; 0], "{signal}");
     }
 }
+
+#[test]
+fn a_kill_while_commands_are_starting_leaves_no_consumers_output() {
+    let scratch = Scratch::new();
+    // The first consumer to start sends the signal, when most of the others do not yet exist.
+    let consumer = r#"[ $FILE != out/s0 ] || kill -KILL $PPID; cat; touch "$FILE""#;
+    scratch.fails(&format!("shard-fifo --filter '{consumer}' out/s 100 < <(yes '') > /dev/null"), 137, "");
+    assert_eq!(scratch.files("out"), [""; 0]);
+}

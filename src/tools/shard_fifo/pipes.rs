@@ -1,6 +1,6 @@
 //! The FIFOs and commands that shards go to: meeting their readers, and seeing that they finish.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::OwnedFd;
@@ -24,6 +24,9 @@ const PAUSE: Duration = Duration::from_millis(2);
 /// It holds a copy of every command's pipe. If we die without a word, even by SIGKILL, it stops the
 /// commands before it lets go, so that none takes our death for the end of its input.
 const GUARD: &str = r#"read -r || { kill -TERM -- "$@"; sleep 1; kill -KILL -- "$@"; } 2>/dev/null"#;
+
+/// Holds a command back until a first line, which is sent once the guard is up.
+const GATE: &str = "read -r || exit; ";
 
 /// Keeps each pipe open until [`Pipes::finish`]. Dropped before that, it stops the commands first.
 pub struct Pipes<'a> {
@@ -94,12 +97,12 @@ impl<'a> Pipes<'a> {
     }
 
     pub fn start_commands(&mut self, command: &OsStr) -> Result<Vec<Option<File>>> {
-        let mut files = Vec::new();
+        let (mut files, gated) = (Vec::new(), OsString::from_iter([GATE.as_ref(), command]));
         for (shard, target) in self.targets.iter().enumerate() {
             let (reader, writer) = std::io::pipe().at(self.name(shard))?;
             files.push(self.hold(shard, writer.into())?);
             let mut bash = Command::new("bash");
-            bash.args(["-o", "pipefail", "-c"]).arg(command).env("FILE", target).stdin(reader);
+            bash.args(["-o", "pipefail", "-c"]).arg(&gated).env("FILE", target).stdin(reader);
             let child = cleanup::pending().spawn(&mut bash);
             self.commands.push(child.at(format_args!("{}: bash", self.name(shard)))?);
         }
@@ -108,6 +111,10 @@ impl<'a> Pipes<'a> {
         guard.args(["-c", GUARD, "guard"]).args(self.commands.iter().map(|child| format!("-{}", child.id())));
         std::os::unix::process::CommandExt::process_group(&mut guard, 0);
         self.guard = Some(guard.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().at("bash")?);
+        for (_, pipe) in &mut self.held {
+            // A command that has already ended is reported later, with its status.
+            let _ = pipe.write_all(b"\n");
+        }
         Ok(files)
     }
 
