@@ -72,7 +72,6 @@ pub fn write_stream<S: Default>(
         Ok(())
     });
     job.run(output.attach(steps))?;
-    job.check_some_good()?;
     output.writer().put(|out| out.extend(END_MARK.bytes()))?;
     job.close(output)?;
     job.removed.store(0, Relaxed);

@@ -109,7 +109,8 @@ impl<'a> Job<'a> {
 
     /// Takes this job's inputs through the steps.
     pub fn run<S: Default, T: Default + Send>(&self, steps: Steps<'_, S, T>) -> Result<()> {
-        self.read(self.inputs(), self.content, steps)
+        self.read(self.inputs(), self.content, steps)?;
+        self.check_some_good()
     }
 
     /// Takes any inputs through the steps.
@@ -158,7 +159,6 @@ impl<'a> Job<'a> {
     pub fn commit(mut self, more: Value, outcome: impl Display) -> Result<()> {
         let (records, removed, bytes) =
             (self.records.load(Relaxed), self.removed.load(Relaxed), self.bytes.load(Relaxed));
-        self.check_some_good()?;
         let bad = std::mem::take(&mut *lock(&self.bad));
         if let Some(first) = bad.first() {
             self.warn(format_args!(

@@ -103,3 +103,10 @@ fn a_kill_while_commands_are_starting_leaves_no_consumers_output() {
     scratch.fails(&format!("shard-fifo --filter '{consumer}' out/s 100 < <(yes '') > /dev/null"), 137, "");
     assert_eq!(scratch.files("out"), [""; 0]);
 }
+
+#[test]
+fn refusing_to_drop_every_record_leaves_no_consumers_output() {
+    let scratch = Scratch::new();
+    scratch.fails(&format!("seq 9 | shard-fifo -f 2 --on-error drop {CONSUMER} out/s 4"), 1, "refusing to drop");
+    assert_eq!(scratch.ok("ls out"), "");
+}
