@@ -107,8 +107,10 @@ impl<'a> Job<'a> {
         Ok(path)
     }
 
-    /// Takes this job's inputs through the steps.
+    /// Takes this job's inputs through the steps. Bad records of files read earlier are reported apart.
     pub fn run<S: Default, T: Default + Send>(&self, steps: Steps<'_, S, T>) -> Result<()> {
+        let earlier = std::mem::take(&mut *lock(&self.bad));
+        self.warn_of(&earlier);
         self.read(self.inputs(), self.content, steps)?;
         self.check_some_good()
     }
@@ -149,6 +151,13 @@ impl<'a> Job<'a> {
         }
     }
 
+    fn warn_of(&self, bad: &BadRecords) {
+        if let Some(first) = bad.first() {
+            let fate = if bad.dropped { "dropped" } else { "kept" };
+            self.warn(format_args!("{fate} {} bad records; the first is {first}", bad.count));
+        }
+    }
+
     /// A warning, which `--quiet` does not hide.
     pub fn warn(&self, message: impl Display) {
         terminal::say(self.args.command.name, message);
@@ -160,13 +169,7 @@ impl<'a> Job<'a> {
         let (records, removed, bytes) =
             (self.records.load(Relaxed), self.removed.load(Relaxed), self.bytes.load(Relaxed));
         let bad = std::mem::take(&mut *lock(&self.bad));
-        if let Some(first) = bad.first() {
-            self.warn(format_args!(
-                "{} {} bad records; the first is {first}",
-                if bad.dropped { "dropped" } else { "kept" },
-                bad.count
-            ));
-        }
+        self.warn_of(&bad);
         let seconds = self.started.elapsed().as_secs_f64();
         if let Some(output) = self.stats.take() {
             let mut stats = json!({

@@ -136,3 +136,17 @@ fn bad_records_follow_on_error() {
     scratch.fails("minhash-sig --text-key body docs.jsonl", 1, "try --text-key text");
     scratch.fails("line-dedupe --text-key body --on-error drop docs.jsonl", 1, "refusing to drop every record");
 }
+
+#[test]
+fn bad_previous_records_do_not_count_against_the_input() {
+    let scratch = with_docs(jsonl(["a", "b"]));
+    scratch.write("bad.jsonl", "x\ny\n").write("worse.jsonl", "x\ny\n");
+    for command in ["line-dedupe --text-key text", "bloom-filter"] {
+        let command = format!("{command} --on-error drop --previous bad.jsonl");
+        assert_eq!(
+            scratch.fails(&format!("{command} docs.jsonl"), 0, "bad.jsonl:1").stdout,
+            scratch.read("docs.jsonl")
+        );
+        scratch.fails(&format!("{command} worse.jsonl"), 1, "refusing to drop every record as bad; the first is worse");
+    }
+}
