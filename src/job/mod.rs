@@ -96,6 +96,11 @@ impl<'a> Job<'a> {
         if [&listing, &self.listing].iter().all(|listing| listing.inputs.iter().any(|input| input.path.is_none())) {
             return Err(Error::usage(format_args!("{flag} and the input cannot both be standard input")));
         }
+        let own: HashSet<&Identity> = self.listing.identities.iter().flatten().collect();
+        let mut others = listing.inputs.iter().zip(&listing.identities);
+        if let Some((input, _)) = others.find(|(_, identity)| identity.is_some_and(|one| own.contains(&one))) {
+            fail!("{flag}: {input} is also an input, and would be matched against itself");
+        }
         self.protected.extend(listing.identities.iter().flatten());
         Ok(listing.inputs)
     }

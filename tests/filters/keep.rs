@@ -99,7 +99,7 @@ fn reference_documents_always_win() {
             assert_eq!(scratch.ok("awk '/^old/ && $1 != $2' clusters"), "");
         }
     }
-    scratch.fails("lsh-edges --reference new < new", 1, "declared twice");
+    scratch.fails("cat new | lsh-edges --reference new", 1, "declared twice");
     scratch.fails("lsh-edges --reference absent new", 1, "absent");
 }
 

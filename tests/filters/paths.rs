@@ -119,3 +119,14 @@ fn a_rerun_replaces_stale_outputs_and_touches_nothing_else() {
         assert_eq!(texts(&scratch.ok("cat data/out/*.jsonl")), [sentence(1)]);
     }
 }
+
+#[test]
+fn an_input_is_never_its_own_previous_file() {
+    let scratch = Scratch::new();
+    scratch.write("data/old.jsonl", jsonl([sentence(1)])).write("data/new.jsonl", jsonl([sentence(2)]));
+    for command in ["line-dedupe", "bloom-filter"] {
+        for input in ["./data/new.jsonl", "< data/new.jsonl"] {
+            scratch.fails(&format!("{command} --previous data {input}"), 1, "data/new.jsonl is also an input");
+        }
+    }
+}
