@@ -44,6 +44,8 @@ impl Output {
 pub enum Destination {
     One(Box<Output>),
     Folder(Folder),
+    /// A folder, for a part that has no files. It takes no lock, which all such parts would share.
+    Nowhere,
 }
 
 impl Destination {
@@ -52,6 +54,7 @@ impl Destination {
         match self {
             Self::One(output) => output.attach(steps),
             Self::Folder(folder) => folder.attach(steps),
+            Self::Nowhere => steps,
         }
     }
 }
@@ -162,6 +165,9 @@ impl Job<'_> {
     /// `--output-dir`, `--output`, or standard output.
     pub fn destination(&mut self) -> Result<Destination> {
         match self.args.path(&OUTPUT_DIR) {
+            Some(path) if self.inputs().is_empty() => {
+                fs::create_dir_all(path).at(path.display()).map(|()| Destination::Nowhere)
+            }
             Some(path) => Folder::new(self, path).map(Destination::Folder),
             None => self.output().map(|output| Destination::One(Box::new(output))),
         }
@@ -179,6 +185,7 @@ impl Job<'_> {
         match destination {
             Destination::One(output) => self.close(*output),
             Destination::Folder(folder) => folder.close().map(|staging| self.close_staging(staging)),
+            Destination::Nowhere => Ok(()),
         }
     }
 

@@ -130,3 +130,14 @@ fn an_input_is_never_its_own_previous_file() {
         }
     }
 }
+
+#[test]
+fn parts_with_no_files_can_run_side_by_side() {
+    let scratch = prepared(10);
+    let empty = "apply-clusters docs.jsonl -o out --clusters";
+    scratch.ok(&format!(
+        "mkfifo pipe; {empty} pipe --part 0/3 & exec 3> pipe
+        {empty} clusters --part 1/3; cat clusters >&3; exec 3>&-; wait $!"
+    ));
+    assert_eq!(scratch.ok("ls -A out"), "");
+}
