@@ -75,13 +75,15 @@ impl Job<'_> {
         if super::inputs::is_s3(path) {
             misuse!("{}: only the records of a dedupipe pipeline can go to S3", path.display());
         }
-        if let Ok(metadata) = fs::metadata(path) {
-            if metadata.is_dir() {
-                fail!("{}: this is a folder, and a file was to be written there", path.display());
-            }
-            if self.protected.contains(&Identity::from(&metadata)) {
-                fail!("{}: refusing to write an output on top of an input", path.display());
-            }
+        if path == "-" {
+            misuse!("only {OUTPUT} takes - for standard output; write /dev/stdout, or ./- for a file");
+        }
+        let metadata = fs::metadata(path).ok();
+        if metadata.as_ref().is_some_and(fs::Metadata::is_dir) || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
+            fail!("{}: this is a folder, and a file was to be written there", path.display());
+        }
+        if metadata.is_some_and(|metadata| self.protected.contains(&Identity::from(&metadata))) {
+            fail!("{}: refusing to write an output on top of an input", path.display());
         }
         if !self.claimed.insert(absolute(path)?) {
             fail!("{}: two outputs would be written to this one file", path.display());

@@ -141,3 +141,16 @@ fn parts_with_no_files_can_run_side_by_side() {
     ));
     assert_eq!(scratch.ok("ls -A out"), "");
 }
+
+#[test]
+fn a_name_that_cannot_mean_a_file_is_refused_before_any_work() {
+    let scratch = Scratch::new();
+    for (flags, status, cause) in [
+        ("--output new/", 1, "this is a folder"),
+        ("--output x --stats -", 2, "/dev/stdout"),
+        ("--save-table -", 2, "/dev/stdout"),
+    ] {
+        scratch.fails(&format!("line-dedupe {flags} <<< a"), status, cause);
+    }
+    assert_eq!(scratch.files("."), [""; 0]);
+}
