@@ -116,9 +116,12 @@ impl Block {
         (self.first_line..).zip(self.lines())
     }
 
-    /// Passes over the first bytes of the first line.
+    /// Passes over the first bytes of the first line. If they were the whole input, it has no line.
     pub fn skip(&mut self, bytes: usize) {
         self.start += bytes;
+        if self.unterminated && self.text() == b"\n" {
+            self.feeds.clear();
+        }
     }
 
     pub(super) fn is_oversized(&self) -> bool {

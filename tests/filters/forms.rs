@@ -150,3 +150,10 @@ fn bad_previous_records_do_not_count_against_the_input() {
         scratch.fails(&format!("{command} worse.jsonl"), 1, "refusing to drop every record as bad; the first is worse");
     }
 }
+
+#[test]
+fn a_byte_order_mark_is_no_line() {
+    let scratch = Scratch::new();
+    scratch.write("empty", "\u{feff}").write("blank", "\u{feff}\n").write("full", "\u{feff}a\na\n");
+    assert_eq!(scratch.ok("line-dedupe empty full; line-dedupe blank"), "a\n\n");
+}
