@@ -9,6 +9,7 @@ use bstr::ByteSlice;
 use super::json_string::{self, Flaw};
 pub use super::json_string::{Decoded, escaped_lines};
 use crate::error::{Error, Result};
+use crate::io::decode::Codec;
 
 /// The deepest nesting that a record may have.
 pub const MAX_DEPTH: usize = 512;
@@ -56,6 +57,12 @@ pub fn check_file_start(text: &[u8]) -> Result<()> {
         }
         [b'W', b'A', b'R', b'C', b'/', ..] => {
             "this is a WARC or WET file; dedupipe-cookbook(7) shows how to make JSONL of it"
+        }
+        [b'P', b'K', 3, 4, ..] => "this is a zip archive; unpack it, or pipe `unzip -p` in",
+        [0x04, 0x22, 0x4d, 0x18, ..] => "this is lz4, which is not read; pipe `lz4 -dc` in",
+        _ if text.get(256..262) == Some(b"\0ustar") => "this is a tar archive; unpack it, or pipe `tar -xO` in",
+        _ if Codec::recognize(text).is_some_and(|codec| codec != Codec::None) => {
+            "this is compressed twice; decompress it once"
         }
         _ if after_bracket.is_some_and(|rest| matches!(rest, [] | [b'{' | b']', ..])) => {
             "this is a JSON array, not one object a line; convert it with `jq -c '.[]'`"

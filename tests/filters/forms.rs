@@ -157,3 +157,16 @@ fn a_byte_order_mark_is_no_line() {
     scratch.write("empty", "\u{feff}").write("blank", "\u{feff}\n").write("full", "\u{feff}a\na\n");
     assert_eq!(scratch.ok("line-dedupe empty full; line-dedupe blank"), "a\n\n");
 }
+
+#[test]
+fn containers_are_named_rather_than_read_as_bad_records() {
+    let scratch = clean();
+    for (form, cause) in [
+        (r"printf 'name%253sustar%250s' | tr ' ' '\0'; cat clean", "tar archive"),
+        (r"printf 'PK\x03\x04\n'; cat clean", "zip archive"),
+        (r"printf '\x04\x22\x4d\x18\n'; cat clean", "lz4"),
+        ("gzip < clean | gzip", "compressed twice"),
+    ] {
+        scratch.fails(&format!("({form}) > in; bloom-filter --on-error drop in"), 1, cause);
+    }
+}
