@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
-use bitvec::vec::BitVec;
+use bitvec::order::Lsb0;
+use bitvec::view::BitView;
 
 use super::{Job, streams};
 use crate::cli::flags::Flag;
-use crate::error::{Result, fail};
+use crate::error::{Context, Result, fail};
 use crate::format::catalog::{Catalog, Kind, Source, split};
 use crate::format::label;
 use crate::format::records::Member;
@@ -55,25 +56,28 @@ pub fn check_unchanged(source: &Source, input: &Input, block: &Block) -> Result<
 
 /// One bit for each line that is removed.
 #[derive(Default)]
-pub struct Removed(HashMap<u64, BitVec>);
+pub struct Removed(HashMap<u64, Vec<u8>>);
 
 impl Removed {
     pub fn add(&mut self, catalog: &Catalog, member: &Member) -> Result<()> {
         let (file, line) = split(member.document);
-        if catalog.sources().get(&file).is_none_or(|source| line > source.checksum.lines) {
+        let Some(source) = catalog.sources().get(&file).filter(|source| line <= source.checksum.lines) else {
             fail!("the cluster stream is damaged: it names line {line} of a file that has fewer");
-        }
+        };
         let bits = self.0.entry(file).or_default();
         if member.is_removed() {
-            bits.resize(bits.len().max(line as usize + 1), false);
-            bits.set(line as usize, true);
+            let length = bits.len().max(line as usize / 8 + 1);
+            bits.try_reserve(length - bits.len())
+                .at(format_args!("the cluster stream names {}:{line}", source.path))?;
+            bits.resize(length, 0);
+            bits.view_bits_mut::<Lsb0>().set(line as usize, true);
         }
         Ok(())
     }
 
     /// Tells which lines of a file are removed.
     pub fn of(&self, file: u64) -> impl Fn(u64) -> bool {
-        let bits = self.0.get(&file);
-        move |line| bits.and_then(|bits| bits.get(line as usize)).is_some_and(|bit| *bit)
+        let bits = self.0.get(&file).map_or(&[][..], Vec::as_slice).view_bits::<Lsb0>();
+        move |line| bits.get(line as usize).is_some_and(|bit| *bit)
     }
 }

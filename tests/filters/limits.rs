@@ -120,3 +120,11 @@ fn a_slow_consumer_slows_the_producer() {
         assert!(peak(&scratch, &script) < 100);
     }
 }
+
+#[test]
+fn a_cluster_stream_cannot_claim_a_huge_file() {
+    let scratch = prepared(20);
+    let claim = r#"s/"lines":20/"lines":999999999999/; $i docs.jsonl:999999999999\tdocs.jsonl:1\t2\t1\t1"#;
+    let script = format!("{CAPPED}; sed '{claim}' clusters | apply-clusters -t 2 --clusters - docs.jsonl");
+    scratch.fails(&script, 1, "docs.jsonl");
+}
