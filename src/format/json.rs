@@ -107,7 +107,8 @@ pub(super) fn members(
         let plain = json[start..].iter().position(|&byte| byte == b'"' || byte == b'\\');
         let (name, end) = match plain.map(|length| start + length).filter(|&end| json[end] == b'"') {
             Some(end) => (&json[start..end], end + 1),
-            None => decoded.read(json, start).map(|end| (decoded.bytes(), end))?,
+            // Its end is found first, or each object would make room for all the rest of the record.
+            None => decoded.read(&json[..json_string::skip(json, start)?], start).map(|end| (decoded.bytes(), end))?,
         };
         let value = skip_space(json, expect(skip_space(json, end), b':', "expected :")?);
         at = skip_space(json, member(name, value)?);

@@ -128,3 +128,12 @@ fn a_cluster_stream_cannot_claim_a_huge_file() {
     let script = format!("{CAPPED}; sed '{claim}' clusters | apply-clusters -t 2 --clusters - docs.jsonl");
     scratch.fails(&script, 1, "docs.jsonl");
 }
+
+#[test]
+fn an_escaped_key_takes_room_only_for_itself() {
+    let scratch = Scratch::new();
+    // A buffer for the rest of the record would not fit beside it, and one for each object is quadratic.
+    let record = r#"printf '{"list":[{"\\u00e9":1}],"pad":"'; head -c 70M /dev/zero; echo '","text":"a"}'"#;
+    let script = format!("({record}) > docs.jsonl");
+    assert_eq!(scratch.ok(&format!("{script}; ulimit -v 220000; jsonl-hash -t 1 docs.jsonl | tail -n 1")), "#end\n");
+}
