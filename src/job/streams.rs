@@ -32,7 +32,7 @@ fn lines(block: &Block) -> impl Iterator<Item = (u64, &[u8])> {
     block
         .numbered()
         .map(|(number, line)| (number, line.strip_suffix(b"\r").unwrap_or(line)))
-        .filter(|(_, line)| !line.is_empty())
+        .filter(|(_, line)| !line.trim_ascii_start().is_empty())
 }
 
 /// Places an error. In a last line that has no end, the true cause is that the stream was cut.

@@ -51,6 +51,9 @@ impl Edges {
         if let Some(&number) = self.names.get(name) {
             return Ok(number);
         }
+        if name.is_empty() {
+            fail!("a name is empty, and would join every pair that has one");
+        }
         self.name_bytes += name.len() + 96;
         if self.name_bytes > self.room.share(40).bytes.max(1 << 20) {
             fail!(

@@ -142,3 +142,10 @@ fn plain_pairs_cluster_into_their_components() {
     scratch.write("pairs", joined(pairs.iter().map(|[one, other]| format!("{one}\t{other}"))));
     assert_eq!(scratch.ok("uf-cluster --memory 4K pairs | cut -f 1-3"), joined(expected));
 }
+
+#[test]
+fn an_empty_name_does_not_join_plain_pairs() {
+    let scratch = Scratch::new();
+    scratch.fails(r"printf 'a\tb\nc\t\nd\t\n' | uf-cluster", 1, "standard input:2: a name is empty");
+    assert_eq!(scratch.ok(r"printf '# from\tto\na\tb\n \n\t\nb\tc\n' | uf-cluster | cut -f 2"), "a\na\na\n");
+}
