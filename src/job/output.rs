@@ -111,6 +111,8 @@ impl Job<'_> {
 
     fn open(&mut self, path: &Path, compression: Compression) -> Result<Output> {
         let name = path.display().to_string();
+        // Where gzip's pieces end depends on where blocks do.
+        self.eager &= compression.codec == Codec::None;
         if is_special(path) {
             let file = File::options().append(true).open(path).at(&name)?;
             return self.in_place(name, file, compression);

@@ -59,3 +59,13 @@ fn the_first_bad_record_is_the_one_reported() {
         }
     }
 }
+
+#[test]
+fn a_pipes_pauses_do_not_change_compressed_bytes() {
+    let scratch = crate::common::prepared(2000);
+    let apply = "apply-clusters --clusters clusters --name docs.jsonl > /dev/null --removed";
+    scratch.ok(&format!(
+        "{apply} steady.gz < docs.jsonl
+        (head -c 100000; sleep 0.2; dd bs=997 status=none) < docs.jsonl | {apply} halting.gz; cmp steady.gz halting.gz"
+    ));
+}
