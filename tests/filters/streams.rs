@@ -127,3 +127,19 @@ fn every_record_reads_back_to_the_same_text() {
         }
     }
 }
+
+#[test]
+fn a_garbled_stream_never_crashes_a_filter() {
+    let (scratch, mut random) = (prepared(12), fastrand::Rng::with_seed(1));
+    for (stream, command) in CONSUMERS {
+        let whole = scratch.read(stream);
+        let digits: Vec<usize> = whole.match_indices(|c: char| c.is_ascii_digit()).map(|(at, _)| at).collect();
+        for _ in 0..120 {
+            let (mut garbled, at) = (whole.clone(), digits[random.usize(..digits.len().min(150))]);
+            let stray = ["", "0", "7", "-1", "\t", "\n", "\n#", "4294967296", "18446744073709551615"];
+            garbled.replace_range(at..=at, stray[random.usize(..stray.len())]);
+            let ran = scratch.write("in", &garbled).run(&format!("{command} < in"));
+            assert!([0, 1].contains(&ran.status), "{garbled}{}", ran.stderr);
+        }
+    }
+}
