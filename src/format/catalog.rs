@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::key::Field;
 use super::rank::Keep;
-use super::recipe::{Recipe, differences};
+use super::recipe::{Linkage, Recipe, differences};
 use crate::error::{Error, Result, fail};
 use crate::io::blocks::Checksum;
 
@@ -191,6 +191,13 @@ impl Catalog {
 
     pub fn header(&self) -> Result<&Header> {
         self.header.as_ref().ok_or_else(|| self.stray())
+    }
+
+    /// Records the linkage that was really used, for the stream that follows.
+    pub fn set_linkage(&mut self, linkage: Linkage) {
+        if let Some(Header { recipe: Recipe::MinHash(recipe), .. }) = &mut self.header {
+            recipe.linkage = linkage;
+        }
     }
 
     pub fn has_header(&self) -> bool {

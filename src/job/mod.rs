@@ -39,6 +39,8 @@ pub struct Job<'a> {
     pub records: AtomicU64,
     pub removed: AtomicU64,
     pub bytes: AtomicU64,
+    /// It sees only some of a larger job's records, and how they were shared out must not matter.
+    pub partial: bool,
     content: Content,
     bad: Mutex<BadRecords>,
     started: Instant,
@@ -68,6 +70,7 @@ impl<'a> Job<'a> {
             listing,
             content,
             started,
+            partial: common.part.count > 1,
             durable: args.has(&flags::SYNC),
             common,
             records: 0.into(),
@@ -117,7 +120,7 @@ impl<'a> Job<'a> {
         let earlier = std::mem::take(&mut *lock(&self.bad));
         self.warn_of(&earlier);
         self.read(self.inputs(), self.content, steps)?;
-        self.check_some_good()
+        if self.partial { Ok(()) } else { self.check_some_good() }
     }
 
     /// Takes any inputs through the steps.
@@ -134,7 +137,9 @@ impl<'a> Job<'a> {
             self.bytes.fetch_add(block.end.map_or(0, |checksum| checksum.bytes), Relaxed);
             if block.first_line == 1 { self.check_start(block, &inputs[block.file], content) } else { Ok(()) }
         };
-        let options = ReadOptions { max_line_bytes: self.common.max_line_bytes, eager: self.eager };
+        // A limit that was chosen for documents must not refuse our own records.
+        let least = if matches!(content, Content::Stream(_)) { 1 << 20 } else { 0 };
+        let options = ReadOptions { max_line_bytes: self.common.max_line_bytes.max(least), eager: self.eager };
         let small = total.is_some_and(|bytes: u64| bytes < 4096);
         batches::run(inputs, options, if small { 1 } else { self.common.threads }, &on_read, steps)
             .map_err(|error| self.judge(error))

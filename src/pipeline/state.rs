@@ -215,9 +215,9 @@ impl State {
         let mut journal = Journal { generation: next.generation, before: BTreeMap::new(), obsolete: Vec::new() };
         for change in changes {
             match change {
-                Change::Add { name, .. } => drop(journal.before.insert(name.clone(), None)),
+                Change::Add { name, .. } => journal.before.extend([(name.clone(), None)]),
                 Change::Append { name, .. } | Change::AppendLine { name, .. } => {
-                    drop(journal.before.insert(name.clone(), self.length(name)?))
+                    journal.before.extend([(name.clone(), self.length(name)?)])
                 }
                 Change::Remove { name } => journal.obsolete.extend(next.files.remove(name).map(|_| name.clone())),
             }

@@ -173,6 +173,7 @@ fn run(args: &Args) -> Result<()> {
         misuse!("{CLUSTERS} is required");
     }
     let mut job = Job::new(args, Content::Documents)?;
+    job.partial = !args.has(&ON_ERROR);
     let stream = job.other_inputs(&CLUSTERS, Content::Lines)?;
     let destination = job.destination()?;
     let dropped = args.path(&REMOVED).map(|path| job.file_output(path)).transpose()?;

@@ -190,9 +190,10 @@ fn run(args: &Args) -> Result<()> {
     let references = job.other_inputs(&REFERENCE, Content::Stream(Kind::Keys))?;
     let (output, room, part) = (job.output()?, job.common.sorting_room()?, job.common.part);
     let mut catalog = Catalog::new(Kind::Keys);
-    let mut linker: Option<Linker> = None;
+    let (mut linker, mut keyless): (Option<Linker>, _) = (None, false);
     for (inputs, reference) in [(job.inputs(), false), (&references[..], true)] {
         if reference {
+            keyless = linker.is_none();
             catalog.begin_references();
         }
         let mut add = |catalog: &Catalog, rows: &[u64]| {
@@ -213,6 +214,10 @@ fn run(args: &Args) -> Result<()> {
         {
             fail!("--keep: no document has a number or a string at key {:?}", key.0);
         }
+    }
+    let mut own = catalog.sources().values().filter(|source| !source.reference && source.drop_bad);
+    if let Some(source) = own.find(|source| source.checksum.lines > 1).filter(|_| keyless) {
+        fail!("refusing to drop every record as bad: no document has a key, not even in {}", source.path);
     }
     let edges = linker.map(|linker| linker.link(&catalog)?.finish()).transpose()?;
 

@@ -161,12 +161,13 @@ fn run(args: &Args) -> Result<()> {
     let mut edges = Edges { room: room.clone(), sorter: None, names: Default::default(), name_bytes: 0 };
     streams::read(&job, job.inputs(), Kind::Edges, &mut catalog, Edge::read, &mut edges)?;
 
-    let header = catalog.header().ok();
-    let linkage = chosen.unwrap_or(match header.map(|header| &header.recipe) {
+    let linkage = chosen.unwrap_or(match catalog.header().ok().map(|header| &header.recipe) {
         Some(Recipe::MinHash(recipe)) => recipe.linkage,
         Some(Recipe::Exact { .. }) => Linkage::Direct,
         None => Linkage::Transitive,
     });
+    catalog.set_linkage(linkage);
+    let header = catalog.header().ok();
     let numbering = header.map(|_| Numbering::new(&catalog)).transpose()?;
     let rank_words = header.map_or(0, |header| header.keep.words());
     let members = edges

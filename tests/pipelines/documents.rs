@@ -137,6 +137,23 @@ fn no_output_replaces_an_input_or_another_inputs_output() {
 }
 
 #[test]
+fn dropping_bad_records_does_not_depend_on_the_number_of_tasks() {
+    let scratch = with_documents(7);
+    scratch.write("in/a/other.jsonl", "{\"x\":1}\n".repeat(5000));
+    scratch.ok("for n in 1 7; do dedupipe fuzzy in -o $n --tasks $n --on-error drop; done; diff -r 1 7; [ ! -s 7/a/other.jsonl ]");
+    for tasks in [1, 7] {
+        let wrong_key = format!("dedupipe fuzzy in -o out --tasks {tasks} --on-error drop --text-key body");
+        scratch.fails(&wrong_key, 1, "refusing to drop every record");
+    }
+}
+
+#[test]
+fn the_cluster_stream_records_the_linkage_that_was_used() {
+    let header = with_documents(7).ok("minhash-sig in | lsh-edges | uf-cluster --linkage transitive | sed -n 1p");
+    assert!(header.contains(r#""linkage":"transitive""#));
+}
+
+#[test]
 fn bad_flags_and_bad_input_leave_nothing() {
     let scratch = with_documents(7);
     for (flags, cause) in [

@@ -1,0 +1,19 @@
+//! A table that loads can be added to, and remembers what is added.
+#![no_main]
+
+mod saved;
+
+use dedupipe::algo::seen::{Key, REGIONS, SeenSet};
+
+libfuzzer_sys::fuzz_target!(|body: &[u8]| {
+    // The first byte says how many regions the rest fills; the others are empty.
+    let Some((&filled, body)) = body.split_first() else { return };
+    let body = [body, &vec![0; 8 * (REGIONS - usize::from(filled))]].concat();
+    let mut table = SeenSet::new(1 << 28).unwrap();
+    if dedupipe::format::saved::load_table(saved::file("table", &body).path(), &0, &mut table).is_ok() {
+        let (keys, mut new) = ((0..40).map(|n| Key::new(n << 58)).collect::<Vec<_>>(), Vec::new());
+        table.insert(&keys, &mut new).unwrap();
+        table.look_up(&keys, &mut new);
+        assert!(!new.contains(&true));
+    }
+});
