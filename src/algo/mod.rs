@@ -11,4 +11,5 @@ pub mod ngrams;
 pub mod repeats;
 pub mod seen;
 pub mod simd;
+pub mod sort;
 pub mod tokens;

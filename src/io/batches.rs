@@ -113,7 +113,9 @@ struct State<'a, T> {
     working: usize,
     /// The earliest error in input order, so that the message does not depend on timing.
     failure: Option<(Position, Error)>,
-    total_serial: Duration,
+    /// The CPU time of each step that takes all batches in order, and the most that one file's
+    /// reading or writing took. These overlap, so the longest of them bounds the run.
+    step_times: Vec<Duration>,
     longest_lane: Duration,
 }
 
@@ -150,7 +152,7 @@ pub fn run<'a, S: Default, T: Default + Send>(
         held: 0,
         working: 0,
         failure: None,
-        total_serial: Duration::ZERO,
+        step_times: vec![Duration::ZERO; steps.steps.len()],
         longest_lane: Duration::ZERO,
     });
     let independent = steps.steps.iter().all(|(order, _)| *order != Order::Total);
@@ -176,7 +178,9 @@ pub fn run<'a, S: Default, T: Default + Send>(
             + own)
     })?;
     let mut state = lock(&run.state);
-    counters::add_parallel(spent.saturating_sub(state.total_serial + state.longest_lane));
+    counters::add_parallel(
+        spent.saturating_sub(state.step_times.iter().copied().fold(state.longest_lane, Duration::max)),
+    );
     state.failure.take().map_or(Ok(()), |(_, error)| Err(error))
 }
 
@@ -336,7 +340,7 @@ impl<'a, S: Default, T: Default + Send> Run<'a, S, T> {
             };
             if *order == Order::Total {
                 state.turns[step] = next;
-                state.total_serial += spent;
+                state.step_times[step] += spent;
             } else if let Some(lane) = state.lanes.get_mut(&file) {
                 lane.turns[step] = next.1;
                 lane.serial += spent;

@@ -5,9 +5,9 @@ use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-use rayon::prelude::*;
-
 use super::counters;
+use crate::algo::lines::Lines;
+use crate::algo::sort::{sort, sort_wide};
 use crate::error::{Context, Result};
 
 /// How much memory something may take, and where the rest goes.
@@ -42,8 +42,12 @@ const NARROW: usize = 4;
 
 pub struct Sorter {
     width: usize,
-    rows: Vec<u64>,
-    /// The most words held in memory.
+    /// None until the first row.
+    buffer: Option<Lines>,
+    /// The words in the buffer, and the most that it can take.
+    length: usize,
+    limit: usize,
+    /// The most words that the budget allows.
     capacity: usize,
     room: Room,
     file: Option<File>,
@@ -55,89 +59,84 @@ impl Sorter {
     pub fn new(width: usize, room: Room) -> Self {
         let index_words = if width > NARROW { 2 } else { 0 };
         let capacity = (room.bytes / 8 / (width + index_words)).max(16) * width;
-        Self { width, rows: Vec::new(), capacity, room, file: None, run_ends: Vec::new() }
+        Self { width, buffer: None, length: 0, limit: 0, capacity, room, file: None, run_ends: Vec::new() }
+    }
+
+    #[inline(always)]
+    fn words(buffer: &mut Option<Lines>) -> &mut [u64] {
+        buffer.as_mut().map_or(&mut [], |lines| lines.as_flattened_mut())
     }
 
     /// Adds one row, given in pieces.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, pieces: &[&[u64]]) -> Result<()> {
-        if self.rows.len() == self.rows.capacity() {
+        if self.length + self.width > self.limit {
             self.make_room()?;
         }
-        pieces.iter().for_each(|piece| self.rows.extend_from_slice(piece));
+        let words = Self::words(&mut self.buffer);
+        for piece in pieces {
+            match piece {
+                [] => {}
+                &&[word] => words[self.length] = word,
+                _ => words[self.length..][..piece.len()].copy_from_slice(piece),
+            }
+            self.length += piece.len();
+        }
         Ok(())
     }
 
+    /// Spills, or moves to a buffer 16 times as large. Pages that are not yet written to cost nothing.
     #[cold]
     fn make_room(&mut self) -> Result<()> {
-        let more = self.rows.len().max(1024 * self.width).min(self.capacity.saturating_sub(self.rows.len()));
-        if more == 0 { self.spill() } else { Ok(self.rows.try_reserve_exact(more)?) }
+        if self.limit == self.capacity {
+            return self.spill();
+        }
+        let sizes = std::iter::successors(Some(self.capacity), |size| Some(size / 16));
+        self.limit =
+            sizes.take_while(|&size| size > self.limit.max(8 * self.width + 4096)).last().unwrap_or(self.capacity);
+        let mut larger = Lines::zeroed(self.limit.div_ceil(8))?;
+        larger.as_flattened_mut()[..self.length].copy_from_slice(&Self::words(&mut self.buffer)[..self.length]);
+        self.buffer = Some(larger);
+        Ok(())
     }
 
     fn sort(&mut self) {
-        fn narrow<const WIDTH: usize>(rows: &mut [u64]) {
-            let rows = rows.as_chunks_mut::<WIDTH>().0;
-            if rows.len() < 1 << 14 { rows.sort_unstable() } else { rows.par_sort_unstable() }
-        }
-        let started = counters::process_time();
+        let (rows, started) = (&mut Self::words(&mut self.buffer)[..self.length], counters::process_time());
         match self.width {
-            1 => narrow::<1>(&mut self.rows),
-            2 => narrow::<2>(&mut self.rows),
-            3 => narrow::<3>(&mut self.rows),
-            NARROW => narrow::<NARROW>(&mut self.rows),
-            _ => self.sort_wide(),
+            _ if rows.chunks_exact(self.width).is_sorted() => {}
+            1 => sort::<1>(rows.as_chunks_mut().0),
+            2 => sort::<2>(rows.as_chunks_mut().0),
+            3 => sort::<3>(rows.as_chunks_mut().0),
+            NARROW => sort::<NARROW>(rows.as_chunks_mut().0),
+            width => sort_wide(rows, width),
         }
         counters::add_parallel(counters::process_time() - started);
     }
 
-    fn sort_wide(&mut self) {
-        let (width, rows) = (self.width, &mut self.rows);
-        if rows.chunks_exact(width).is_sorted() {
-            return;
-        }
-        let mut order: Vec<(u64, usize)> = rows.chunks_exact(width).map(|row| row[0]).zip(0..).collect();
-        let row = |index: usize| &rows[index * width..][..width];
-        order.par_sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| row(a.1).cmp(row(b.1))));
-        let mut held = vec![0; width];
-        for first in 0..order.len() {
-            held.copy_from_slice(&rows[first * width..][..width]);
-            let mut slot = first;
-            loop {
-                let source = std::mem::replace(&mut order[slot].1, slot);
-                if source == first {
-                    break;
-                }
-                rows.copy_within(source * width..(source + 1) * width, slot * width);
-                slot = source;
-            }
-            rows[slot * width..][..width].copy_from_slice(&held);
-        }
-    }
-
     fn spill(&mut self) -> Result<()> {
         self.sort();
-        let file = self.room.file(&mut self.file);
-        file.and_then(|mut file| file.write_all(bytemuck::cast_slice(&self.rows))).at(&self.room)?;
-        self.run_ends.push(self.run_ends.last().unwrap_or(&0) + self.rows.len() as u64);
-        self.rows.clear();
+        let (file, rows) = (self.room.file(&mut self.file), &Self::words(&mut self.buffer)[..self.length]);
+        file.and_then(|mut file| file.write_all(bytemuck::cast_slice(rows))).at(&self.room)?;
+        self.run_ends.push(self.run_ends.last().unwrap_or(&0) + std::mem::take(&mut self.length) as u64);
         Ok(())
     }
 
     pub fn finish(mut self) -> Result<Sorted> {
+        let window = (self.capacity / (self.run_ends.len() + 1)).min(1 << 15).div_ceil(self.width).max(8) * self.width;
         if self.file.is_some() {
             self.spill()?;
+            self.buffer = None;
+            self.buffer = Some(Lines::zeroed((window * self.run_ends.len()).div_ceil(8))?);
         } else {
             self.sort();
         }
-        let Self { width, rows, capacity, room, file, run_ends } = self;
-        let window = (capacity / run_ends.len().max(1)).min(1 << 15).div_ceil(width).max(8) * width;
+        let Self { width, buffer, length, room, file, run_ends, .. } = self;
         let starts = [0].into_iter().chain(run_ends.iter().copied());
         let mut runs: Vec<Run> =
-            starts.zip(&run_ends).map(|(start, &end)| Run { rows: Vec::new(), at: 0, stored: start..end }).collect();
-        if file.is_none() {
-            runs.push(Run { rows, at: 0, stored: 0..0 });
-        }
-        let mut sorted = Sorted { width, window, runs, heap: Vec::new(), file, room };
+            starts.zip(&run_ends).map(|(start, &end)| Run { held: 0..0, stored: start..end }).collect();
+        runs.extend(file.is_none().then_some(Run { held: 0..length, stored: 0..0 }));
+        let buffer = buffer.map_or_else(|| Lines::zeroed(1), Ok)?;
+        let mut sorted = Sorted { width, buffer, window, runs, heap: Vec::new(), file, room };
         for run in 0..sorted.runs.len() {
             if let Some(first) = sorted.load(run)? {
                 sorted.heap.push((first, run));
@@ -149,16 +148,16 @@ impl Sorter {
 }
 
 struct Run {
-    rows: Vec<u64>,
-    at: usize,
-    /// The words of the file that are still to be read.
+    /// The words of the buffer, and then of the file, that are still to be read.
+    held: std::ops::Range<usize>,
     stored: std::ops::Range<u64>,
 }
 
 /// A cursor over sorted rows.
 pub struct Sorted {
     width: usize,
-    /// Words read from a run at a time.
+    buffer: Lines,
+    /// Each run has this many words of the buffer, unless there is no file.
     window: usize,
     runs: Vec<Run>,
     /// The first word of each run's next row, and the run; least first.
@@ -169,16 +168,16 @@ pub struct Sorted {
 
 impl Sorted {
     /// The current row, or None at the end.
-    #[inline]
+    #[inline(always)]
     pub fn row(&self) -> Option<&[u64]> {
         self.heap.first().map(|&(_, run)| self.head(run))
     }
 
     /// Moves on from the current row, which must exist.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self) -> Result<()> {
         let run = self.heap[0].1;
-        self.runs[run].at += self.width;
+        self.runs[run].held.start += self.width;
         match self.load(run)? {
             Some(first) => self.heap[0].0 = first,
             None => drop(self.heap.swap_remove(0)),
@@ -190,7 +189,7 @@ impl Sorted {
     }
 
     /// Skips rows whose first word is below `key`, and gives the next if its first word is `key`.
-    #[inline]
+    #[inline(always)]
     pub fn seek(&mut self, key: u64) -> Result<Option<&[u64]>> {
         while self.row().is_some_and(|row| row[0] < key) {
             self.advance()?;
@@ -208,22 +207,22 @@ impl Sorted {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn head(&self, run: usize) -> &[u64] {
-        &self.runs[run].rows[self.runs[run].at..][..self.width]
+        &self.buffer.as_flattened()[self.runs[run].held.start..][..self.width]
     }
 
     /// The first word of a run's next row, read from the file if need be.
-    #[inline]
-    fn load(&mut self, run: usize) -> Result<Option<u64>> {
-        let run = &mut self.runs[run];
-        if let Some(file) = self.file.as_ref().filter(|_| run.at == run.rows.len()) {
-            run.rows.resize((run.stored.end - run.stored.start).min(self.window as u64) as usize, 0);
-            file.read_exact_at(bytemuck::cast_slice_mut(&mut run.rows), run.stored.start * 8).at(&self.room)?;
-            run.stored.start += run.rows.len() as u64;
-            run.at = 0;
+    #[inline(always)]
+    fn load(&mut self, index: usize) -> Result<Option<u64>> {
+        let (Run { held, stored }, words) = (&mut self.runs[index], self.buffer.as_flattened_mut());
+        if let Some(file) = self.file.as_ref().filter(|_| held.start == held.end) {
+            let count = (stored.end - stored.start).min(self.window as u64);
+            *held = index * self.window..index * self.window + count as usize;
+            file.read_exact_at(bytemuck::cast_slice_mut(&mut words[held.clone()]), stored.start * 8).at(&self.room)?;
+            stored.start += count;
         }
-        Ok(run.rows.get(run.at).copied())
+        Ok(words[held.clone()].first().copied())
     }
 
     fn sift(&mut self, mut slot: usize) {

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::algo::seen::{Key, SeenSet};
+use crate::algo::seen::{Queries, SeenSet};
 use crate::cli::flags::{Args, Command, Flag};
 use crate::error::Result;
 use crate::format::key::KeyScratch;
@@ -35,28 +35,30 @@ pub static COMMAND: Command = Command {
 #[derive(Default)]
 struct Lines {
     spans: Vec<Span>,
-    keys: Vec<Key>,
-    /// The indexes in `spans` of records that have no key, and are kept.
-    keyless: Vec<usize>,
-    new: Vec<bool>,
+    queries: Queries,
 }
 
 impl Lines {
     /// Leaves only the spans that are kept, and gives the number of the others.
     fn sift(&mut self) -> usize {
-        if !self.keyless.is_empty() {
-            let (mut keyless, mut new) = (self.keyless.iter().peekable(), self.new.iter());
-            self.new = (0..self.spans.len())
-                .map(|index| keyless.next_if_eq(&&index).is_some() || new.next() == Some(&true))
-                .collect();
-        }
         let mut kept = 0;
-        for (index, &new) in self.new.iter().enumerate() {
+        for (index, &new) in self.queries.new.iter().enumerate() {
             self.spans[kept] = self.spans[index];
             kept += usize::from(new);
         }
         self.spans.drain(kept..).len()
     }
+}
+
+/// Adds the batches' keys to the table. Each slice of it is a step, so that several threads can.
+fn inserting<'a>(
+    steps: Steps<'a, KeyScratch, Lines>,
+    table: &'a mut SeenSet,
+    threads: usize,
+) -> Steps<'a, KeyScratch, Lines> {
+    table
+        .slices(threads)
+        .fold(steps, |steps, mut slice| steps.in_order(move |batch| slice.insert(&mut batch.data.queries)))
 }
 
 fn run(args: &Args) -> Result<()> {
@@ -68,39 +70,33 @@ fn run(args: &Args) -> Result<()> {
     let mut table = SeenSet::new(job.common.memory_limit())?;
     loaded.map(|path| load_table(path, &selector, &mut table)).transpose()?;
 
-    let hash_previous = |scratch: &mut KeyScratch, Batch { block, data: Lines { keys, .. }, .. }: &mut Batch<Lines>| {
-        keys.clear();
+    let steps = Steps::default().parallel(|scratch, Batch { block, data: Lines { queries, .. }, .. }| {
+        queries.clear();
         let scanned = job.scan(&previous[block.file], job.common.on_error, &selector, block, scratch, |record| {
-            keys.extend(record.key.map(|key| Key::new(xxh3_128(key))));
+            queries.push(record.key.map(xxh3_128));
             Ok(())
         });
         scanned.map(drop)
-    };
-    let steps =
-        Steps::default().parallel(hash_previous).in_order(|batch| table.insert(&batch.data.keys, &mut batch.data.new));
-    job.read(&previous, selector.content(), steps)?;
+    });
+    job.read(&previous, selector.content(), inserting(steps, &mut table, job.common.threads))?;
 
-    let steps = Steps::default().parallel(|scratch: &mut KeyScratch, Batch { block, data, .. }: &mut Batch<Lines>| {
-        let (Lines { spans, keys, keyless, .. }, text) = (data, block.text());
+    let steps = Steps::default().parallel(|scratch, Batch { block, data: Lines { spans, queries }, .. }| {
+        let text = block.text();
         spans.clear();
-        keys.clear();
-        keyless.clear();
+        queries.clear();
         job.each_record(&selector, block, scratch, |record| {
-            match record.key {
-                Some(key) => keys.push(Key::new(xxh3_128(key))),
-                None => keyless.push(spans.len()),
-            }
+            queries.push(record.key.map(xxh3_128));
             spans.push(Span::of(record.bytes, text));
             Ok(())
         })
     });
     let steps = if args.has(&NO_UPDATE) {
         steps.parallel(|_, batch| {
-            table.look_up(&batch.data.keys, &mut batch.data.new);
+            table.look_up(&mut batch.data.queries);
             Ok(())
         })
     } else {
-        steps.in_order(|batch| table.insert(&batch.data.keys, &mut batch.data.new))
+        inserting(steps, &mut table, job.common.threads)
     };
     let steps = steps.parallel(|_, Batch { block, out, data }| {
         job.removed.fetch_add(data.sift() as u64, Relaxed);

@@ -92,8 +92,8 @@ impl Linker {
             let mut needed = owns(self.part, signature[0]);
             if let Recipe::MinHash(_) = self.recipe {
                 let mut banded = false;
-                for key in keys.chunks(1).filter(|key| owns(self.part, key[0])) {
-                    self.keys.push(&[key, document])?;
+                for &key in keys.iter().filter(|&&key| owns(self.part, key)) {
+                    self.keys.push(&[&[key, document[0]]])?;
                     banded = true;
                 }
                 if banded {

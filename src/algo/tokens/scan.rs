@@ -63,10 +63,16 @@ pub fn stand_in(shape: &mut [u8], at: usize, length: usize, first: u8, rest: u8)
 }
 
 /// Turns the masks of successive blocks into token hashes.
-#[derive(Default)]
 pub struct Cutter {
+    hashes: [u64; 64],
     /// The start of a token that runs on past the last block.
     open: Option<usize>,
+}
+
+impl Default for Cutter {
+    fn default() -> Self {
+        Self { hashes: [0; 64], open: None }
+    }
 }
 
 impl Cutter {
@@ -80,10 +86,26 @@ impl Cutter {
             *mask &= mask.wrapping_sub(1);
             position
         };
-        out.extend((0..ends.count_ones()).map(|_| {
-            let start = self.open.take().unwrap_or_else(|| next(&mut starts));
-            hash::token(padded, start, next(&mut ends))
-        }));
+        if ends != 0 {
+            // A plain loop into a local array: `extend` would be compiled apart from the kernel,
+            // without its instruction set.
+            let (mut count, mut start) = (0, self.open.take().unwrap_or_else(|| next(&mut starts)));
+            loop {
+                self.hashes[count % 64] = hash::token(padded, start, next(&mut ends));
+                count += 1;
+                if ends == 0 {
+                    break;
+                }
+                start = next(&mut starts);
+            }
+            // Likewise a copy of one size, which is nearly always enough, saves a branch.
+            let length = out.len() + count;
+            out.extend_from_slice(&self.hashes[..24]);
+            if count > 24 {
+                out.extend_from_slice(&self.hashes[24..count]);
+            }
+            out.truncate(length);
+        }
         if starts != 0 {
             self.open = Some(next(&mut starts));
         }

@@ -3,7 +3,7 @@
 
 mod saved;
 
-use dedupipe::algo::seen::{Key, REGIONS, SeenSet};
+use dedupipe::algo::seen::{Queries, REGIONS, SeenSet};
 
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     // The first byte says how many regions the rest fills; the others are empty.
@@ -11,9 +11,10 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     let body = [body, &vec![0; 8 * (REGIONS - usize::from(filled))]].concat();
     let mut table = SeenSet::new(1 << 28).unwrap();
     if dedupipe::format::saved::load_table(saved::file("table", &body).path(), &0, &mut table).is_ok() {
-        let (keys, mut new) = ((0..40).map(|n| Key::new(n << 58)).collect::<Vec<_>>(), Vec::new());
-        table.insert(&keys, &mut new).unwrap();
-        table.look_up(&keys, &mut new);
-        assert!(!new.contains(&true));
+        let mut queries = Queries::default();
+        (0..40).for_each(|n| queries.push(Some(n << 58)));
+        table.slices(1).for_each(|mut slice| slice.insert(&mut queries).unwrap());
+        table.look_up(&mut queries);
+        assert!(!queries.new.contains(&true));
     }
 });
