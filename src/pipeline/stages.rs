@@ -9,7 +9,7 @@ use super::sources::{Source, Sources, paths};
 use super::work::Work;
 use super::{kept, report, s3};
 use crate::cli::flags::{Args, Command, Flag};
-use crate::error::{Result, misuse};
+use crate::error::Result;
 use crate::io::encode::Compression;
 use crate::job::clusters::CLUSTERS;
 use crate::job::flags::{
@@ -134,7 +134,8 @@ impl Planner<'_> {
     }
 
     /// Adds the stage that writes the records. `call` starts a task, and gives its other outputs.
-    fn write(&mut self, split: bool, call: impl Fn(&Self, &str) -> (Call, Vec<PathBuf>)) -> Result<()> {
+    /// Gives the tasks that upload them, which must come last, so that a failed run uploads nothing.
+    fn write(&mut self, split: bool, call: impl Fn(&Self, &str) -> (Call, Vec<PathBuf>)) -> Result<Vec<Task>> {
         let sink = Sink::of(self.args);
         let groups =
             if split && matches!(sink, Sink::Folder(_)) { self.groups.clone() } else { vec![&self.sources.files[..]] };
@@ -153,16 +154,17 @@ impl Planner<'_> {
             tasks.push(task);
         }
         self.plan.stages.push(super::plan::Stage { name: "write", tasks, local: matches!(sink, Sink::Stream(_)) });
-        self.plan.add("upload", uploads);
-        Ok(())
+        Ok(uploads)
     }
 
     /// One ordered pass of line-dedupe or bloom-filter, with more flags that the plan sets.
     pub fn one_pass(&mut self, command: &'static Command, own: &[(Flag, OsString)], outputs: &[PathBuf]) -> Result<()> {
-        self.write(false, |planner, name| {
+        let uploads = self.write(false, |planner, name| {
             let call = planner.call(command, name, &own.iter().map(|(flag, _)| *flag).collect::<Vec<_>>());
             (own.iter().fold(call, |call, (flag, value)| call.flag(flag, value)), outputs.to_vec())
-        })
+        })?;
+        self.plan.add("upload", uploads);
+        Ok(())
     }
 
     /// Keys, edges, clusters and their application. Gives the staged keys of what `crawl` kept.
@@ -228,11 +230,8 @@ impl Planner<'_> {
         self.plan.add("summaries", tasks);
 
         let removed = self.args.path(&REMOVED);
-        if removed.is_some_and(is_s3) {
-            misuse!("{REMOVED} must be a local file");
-        }
         let piece = |planner: &Self, task: &str| removed.map(|_| planner.work.files(task).with("removed"));
-        self.write(true, |planner, name| {
+        let uploads = self.write(true, |planner, name| {
             let call = planner.call(&apply_clusters::COMMAND, name, &[REMOVED, ON_ERROR]).flag(&CLUSTERS, &clusters);
             (call.each(&REMOVED, piece(planner, name)), Vec::from_iter(piece(planner, name)))
         })?;
@@ -246,6 +245,7 @@ impl Planner<'_> {
             let line = join.switch(&SYNC, self.durable).flag(&OUTPUT, removed).finish(&[], pieces);
             self.plan.add("removed", vec![Task::new("removed".into(), line, Vec::new())]);
         }
+        self.plan.add("upload", uploads);
         Ok(kept)
     }
 }
