@@ -11,7 +11,7 @@ use super::plan::quote;
 use super::sources::{Source, Sources};
 use crate::cli::flags::Args;
 use crate::error::{Context, Error, Result, fail, misuse};
-use crate::job::flags::{OUTPUT_DIR, QUIET, ROOT};
+use crate::job::flags::{OUTPUT, OUTPUT_DIR, QUIET, ROOT};
 use crate::job::inputs::{Content, common_folder, passed_over};
 
 const INSTALL: &str = "s5cmd (from github.com/peak/s5cmd, or conda-forge)";
@@ -22,6 +22,19 @@ pub fn check() -> Result<()> {
 
 pub fn url(path: &Path) -> Result<&str> {
     path.to_str().ok_or_else(|| Error::usage(format_args!("{}: an S3 name must be UTF-8", path.display())))
+}
+
+fn is_bucket(url: &str) -> bool {
+    url.trim_end_matches('/').matches('/').count() <= 2
+}
+
+/// Refuses a bucket or a prefix, below which s5cmd would make up a name.
+pub fn check_object_name(path: &Path) -> Result<()> {
+    let url = url(path)?;
+    if is_bucket(url) || url.ends_with('/') {
+        misuse!("{url}: {OUTPUT} needs the name of an object; for a prefix, use {OUTPUT_DIR}");
+    }
+    Ok(())
 }
 
 #[derive(Deserialize)]
@@ -36,8 +49,7 @@ struct Object {
 /// The object at `url`, or else all below it, in byte order; and whether it was an object.
 fn objects(url: &str) -> Result<(Vec<Object>, bool)> {
     let folder = format!("{}/", url.trim_end_matches('/'));
-    let is_bucket = folder.matches('/').count() == 3;
-    let output = ask("s5cmd", &["--json", "ls", &format!("{}*", if is_bucket { &folder } else { url })], INSTALL)?;
+    let output = ask("s5cmd", &["--json", "ls", &format!("{}*", if is_bucket(url) { &folder } else { url })], INSTALL)?;
     let complaint = String::from_utf8_lossy(&output.stderr);
     if !output.status.success() && !complaint.contains("no object found") {
         fail!("{url}: s5cmd could not list it: {}", complaint.trim());
@@ -81,10 +93,8 @@ pub fn list(args: &Args, content: Content, mirror: &Path) -> Result<Sources> {
             .retain(|object| is_object || content.wants(object.key.rsplit('/').next().unwrap_or_default().as_bytes()));
         others += listed - objects.len();
         if objects.is_empty() {
-            fail!(
-                "{operand}: no such object, and no input files below it (names are literal, not patterns); {}",
-                passed_over(others, content)
-            );
+            let why = if listed > 0 { passed_over(listed, content) } else { "names are literal, not patterns".into() };
+            fail!("{operand}: no such object, and no input files below it; {why}");
         }
         let path = local(mirror, operand)?;
         root = Some(common_folder(root, if is_object { crate::io::staging::parent(&path) } else { &path }));

@@ -137,6 +137,9 @@ impl Planner<'_> {
     /// Gives the tasks that upload them, which must come last, so that a failed run uploads nothing.
     fn write(&mut self, split: bool, call: impl Fn(&Self, &str) -> (Call, Vec<PathBuf>)) -> Result<Vec<Task>> {
         let sink = Sink::of(self.args);
+        if let (Sink::File(file), true) = (sink, sink.is_remote()) {
+            s3::check_object_name(file)?;
+        }
         let groups =
             if split && matches!(sink, Sink::Folder(_)) { self.groups.clone() } else { vec![&self.sources.files[..]] };
         let (mut tasks, mut uploads) = (Vec::new(), Vec::new());

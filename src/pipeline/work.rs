@@ -14,16 +14,16 @@ use std::time::{Duration, Instant};
 use serde_json::{Map, Value};
 
 use super::executor::Executor;
-use super::flags::{CLEANUP_STORAGE, DRY_RUN, RUNNING, STORAGE_DIR};
+use super::flags::{CLEANUP_STORAGE, DRY_RUN, RUNNING, STATE, STORAGE_DIR};
 use super::plan::Plan;
 use super::task::Files;
 use crate::cli::flags::{Args, Flag};
 use crate::cli::terminal;
-use crate::error::{Context, Result, fail};
+use crate::error::{Context, Result, fail, misuse};
 use crate::io::{cleanup, staging};
 use crate::job::Job;
 use crate::job::flags::{MEMORY, QUIET, STATS, TEMP_DIR, THREADS};
-use crate::job::inputs::absolute;
+use crate::job::inputs::{absolute, is_s3};
 
 /// How long to wait for the lock of a run that may just have been killed.
 pub const PATIENCE: Duration = Duration::from_millis(100);
@@ -99,6 +99,9 @@ impl Work {
     /// Takes the folder of `job`: below `--storage-dir`, else below `home`, else a temporary one.
     pub fn open(args: &Args, home: Option<&Path>, job: &Fingerprint) -> Result<Self> {
         let (executor, dry) = (Executor::parse(args)?, args.has(&DRY_RUN));
+        if let Some(flag) = [STORAGE_DIR, TEMP_DIR, STATE].iter().find(|flag| args.path(flag).is_some_and(is_s3)) {
+            misuse!("{flag} must be a local folder; only inputs and records can be on S3");
+        }
         let shared = (!matches!(executor, Executor::Local)).then_some(Path::new("."));
         let home = args.path(&STORAGE_DIR).or(home).or(shared);
         let folder = match home {
