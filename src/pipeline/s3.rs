@@ -120,20 +120,24 @@ pub fn list(args: &Args, content: Content, mirror: &Path) -> Result<Sources> {
 
 /// A line of bash that copies each file or object to its place. s5cmd retries each ten times.
 pub fn copy(pairs: &[(&Path, &Path)]) -> Result<String> {
-    const S5CMD: &str = "s5cmd --log error";
+    // ssh passes on no variables, and without these a host would turn to Amazon. Keys are never
+    // written to a plan: each host has its own.
+    let setting = |name| Some(format!("{name}={} ", quote(std::env::var_os(name)?)));
+    let s5cmd: String = ["S3_ENDPOINT_URL", "AWS_REGION"].into_iter().filter_map(setting).collect();
+    let s5cmd = s5cmd + "s5cmd --log error";
     let (mut batch, mut commands) = (Vec::new(), Vec::new());
     for &(from, to) in pairs {
         let (from, to) = (url(from)?, url(to)?);
         // `s5cmd run` reads one command a line, and splits it as a POSIX shell would.
         if from.contains(['\n', '\r']) || to.contains(['\n', '\r']) {
-            commands.push(format!("{S5CMD} cp --raw {} {}", quote(from), quote(to)));
+            commands.push(format!("{s5cmd} cp --raw {} {}", quote(from), quote(to)));
         } else {
             let [from, to] = [from, to].map(|name| name.replace('\'', r"'\''"));
             batch.push(quote(format!("cp --raw '{from}' '{to}'")));
         }
     }
     if !batch.is_empty() {
-        commands.push(format!("printf '%s\\n' {} | {S5CMD} --numworkers 32 run", batch.join(" ")));
+        commands.push(format!("printf '%s\\n' {} | {s5cmd} --numworkers 32 run", batch.join(" ")));
     }
     Ok(commands.join(" && "))
 }
