@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use super::sources::Source;
 use crate::cli::flags::{Args, Command, Flag};
 use crate::error::{Context, Result};
 
@@ -106,6 +107,8 @@ pub struct Stage {
     pub tasks: Vec<Task>,
     /// It prints the result, so it must run here.
     pub local: bool,
+    /// The S3 objects that it fetches.
+    pub objects: Vec<Source>,
 }
 
 #[derive(Default)]
@@ -116,7 +119,7 @@ pub struct Plan {
 impl Plan {
     pub fn add(&mut self, name: &'static str, tasks: Vec<Task>) {
         if !tasks.is_empty() {
-            self.stages.push(Stage { name, tasks, local: false });
+            self.stages.push(Stage { name, tasks, local: false, objects: Vec::new() });
         }
     }
 

@@ -1,7 +1,7 @@
 //! S3, through s5cmd. Objects are fetched to the work folder, and finished files are uploaded from
 //! it: `s5cmd pipe` would publish whatever it had got when its producer died.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -44,6 +44,15 @@ struct Object {
     etag: String,
     #[serde(default)]
     size: u64,
+    #[serde(default)]
+    last_modified: String,
+}
+
+impl Object {
+    /// Changes with the content. The ETag comes first, because uploading the same bytes again keeps it.
+    fn stamp(&self) -> String {
+        format!("{} {}", if self.etag.is_empty() { &self.last_modified } else { &self.etag }, self.size)
+    }
 }
 
 /// The object at `url`, or else all below it, in byte order; and whether it was an object.
@@ -98,24 +107,43 @@ pub fn list(args: &Args, content: Content, mirror: &Path) -> Result<Sources> {
         }
         let path = local(mirror, operand)?;
         root = Some(common_folder(root, if is_object { crate::io::staging::parent(&path) } else { &path }));
-        found.extend(objects.into_iter().filter(|object| seen.insert(object.key.clone())));
+        found.extend(
+            objects.into_iter().filter(|object| seen.insert(object.key.clone())).map(|object| (operand, object)),
+        );
     }
     if others > 0 && !args.has(&QUIET) {
         crate::cli::terminal::say(args.command.name, passed_over(others, content));
     }
     let root = args.path(&ROOT).map(|root| local(mirror, url(root)?)).transpose()?.or(root).unwrap_or_default();
-    let source = |Object { key, etag, size }| {
+    let source = |(operand, object): (&str, Object)| {
+        let (stamp, Object { key, size, .. }) = (object.stamp(), object);
         let path = local(mirror, &key)?;
         let Ok(relative) = path.strip_prefix(&root) else { misuse!("{key} is not below {ROOT}") };
         Ok(Source {
             relative: Some(relative.into()),
             path: path.into(),
             size,
-            stamp: format!("{etag} {size}"),
+            stamp,
+            operand: Some(operand.into()),
             url: Some(key),
         })
     };
     Ok(Sources { files: found.into_iter().map(source).collect::<Result<_>>()?, root: root.into(), rooted: true })
+}
+
+/// One of these objects that is not as it was listed. s5cmd cannot fetch by ETag, so a copy
+/// is known to be of the listed content only when a later listing agrees.
+pub fn first_changed(sources: &[Source]) -> Result<Option<String>> {
+    for sources in sources.chunk_by(|a, b| a.operand == b.operand) {
+        let Some(operand) = &sources[0].operand else { continue };
+        let now: HashMap<String, String> =
+            objects(operand)?.0.into_iter().map(|object| (object.key.clone(), object.stamp())).collect();
+        let changed = |source: &Source| source.url.clone().filter(|url| now.get(url) != Some(&source.stamp));
+        if let Some(url) = sources.iter().find_map(changed) {
+            return Ok(Some(url));
+        }
+    }
+    Ok(None)
 }
 
 /// A line of bash that copies each file or object to its place. s5cmd retries each ten times.

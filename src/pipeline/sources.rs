@@ -16,7 +16,7 @@ use crate::job::flags::{FILES_FROM, OUTPUT_DIR, ROOT};
 use crate::job::folder::digest;
 use crate::job::inputs::{Content, is_s3, operands};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Source {
     /// Where tasks read it.
     pub path: OsString,
@@ -27,6 +27,8 @@ pub struct Source {
     pub stamp: String,
     /// The S3 object that has to be fetched to `path`.
     pub url: Option<String>,
+    /// The operand whose listing had that object.
+    pub operand: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -98,7 +100,14 @@ impl Sources {
                 }
             };
             let size = input.size.unwrap_or_else(|| fs::metadata(&path).map_or(0, |copy| copy.len()));
-            files.push(Source { path: path.into(), relative: relative.map(OsString::from), size, stamp, url: None });
+            files.push(Source {
+                path: path.into(),
+                relative: relative.map(OsString::from),
+                size,
+                stamp,
+                url: None,
+                operand: None,
+            });
         }
         let root = if spooled { spool } else { job.listing.root.clone() };
         Ok(Self { files, root: root.into(), rooted: spooled || args.has(&ROOT) })

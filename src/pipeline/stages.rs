@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::flags::{CRAWL_ID, DELETE_INPUTS, REPORT};
-use super::plan::{Call, Plan, Task};
+use super::plan::{Call, Plan, Stage, Task};
 use super::sources::{Source, Sources, paths};
 use super::work::Work;
 use super::{kept, report, s3};
@@ -36,7 +36,9 @@ pub fn fetch(plan: &mut Plan, groups: &[&[Source]]) -> Result<()> {
             ));
         }
     }
-    plan.add("fetch", tasks);
+    if !tasks.is_empty() {
+        plan.stages.push(Stage { name: "fetch", tasks, local: false, objects: groups.concat() });
+    }
     Ok(())
 }
 
@@ -156,7 +158,12 @@ impl Planner<'_> {
             }
             tasks.push(task);
         }
-        self.plan.stages.push(super::plan::Stage { name: "write", tasks, local: matches!(sink, Sink::Stream(_)) });
+        self.plan.stages.push(Stage {
+            name: "write",
+            tasks,
+            local: matches!(sink, Sink::Stream(_)),
+            objects: Vec::new(),
+        });
         Ok(uploads)
     }
 

@@ -75,6 +75,11 @@ impl Files {
         })
     }
 
+    /// Takes back the done mark.
+    pub fn undo(&self) {
+        let _ = fs::remove_file(self.with("done"));
+    }
+
     /// Runs the task unless it is done, then deletes its spent inputs. False: it failed, and said why.
     pub fn run(&self, share: usize, log: Option<File>) -> Result<bool> {
         let orders = self.orders()?;

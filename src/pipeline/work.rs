@@ -16,6 +16,7 @@ use serde_json::{Map, Value};
 use super::executor::Executor;
 use super::flags::{CLEANUP_STORAGE, DRY_RUN, RUNNING, STATE, STORAGE_DIR};
 use super::plan::Plan;
+use super::s3;
 use super::task::Files;
 use crate::cli::flags::{Args, Flag};
 use crate::cli::terminal;
@@ -205,6 +206,12 @@ impl Work {
                     self.keep_if_interrupted();
                 }
             }
+            if !due.is_empty()
+                && let Some(url) = s3::first_changed(&stage.objects)?
+            {
+                files.iter().for_each(Files::undo);
+                fail!("{url}: the object changed while the inputs were being fetched");
+            }
         }
         Ok(())
     }
@@ -227,7 +234,7 @@ impl Work {
                 };
             }
             if task.outputs.is_empty() {
-                let _ = fs::remove_file(self.files(&task.name).with("done"));
+                self.files(&task.name).undo();
             }
         }
         totals.retain(|name, _| name != "tool" && name != "seconds");
