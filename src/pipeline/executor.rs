@@ -2,8 +2,11 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File};
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+
+use bstr::ByteSlice;
 
 use super::flags::{JOBS, SBATCH_OPTION, SLURM, SSHLOGIN};
 use super::plan::{program, quote};
@@ -120,9 +123,23 @@ fn parallel(folder: &Path, tasks: &[&Files], jobs: usize, hosts: &[OsString]) ->
 fn array_limit() -> usize {
     let config = ask("scontrol", &["show", "config"], "").map(|output| output.stdout).unwrap_or_default();
     let config = String::from_utf8_lossy(&config);
-    let value =
-        config.lines().find_map(|line| line.strip_prefix("MaxArraySize")?.split('=').nth(1)?.trim().parse().ok());
-    value.unwrap_or(usize::MAX).clamp(1, 1000)
+    let value = |name: &str| {
+        let value = config.split_once(name)?.1.trim_start_matches([' ', '=']);
+        value.split(|c: char| !c.is_ascii_digit()).next()?.parse::<usize>().ok()
+    };
+    ["MaxArraySize", "max_array_tasks"].into_iter().filter_map(value).fold(1000, usize::min).max(1)
+}
+
+/// Where Slurm is to write what it has to say of each element, such as why it was ended.
+///
+/// Slurm expands `%` in the whole path, even in the folder that it puts before a relative one. A
+/// backslash turns that off for `%a` too, so such a folder goes without. Tasks keep their own logs.
+fn log_pattern(folder: &Path) -> PathBuf {
+    let folder = folder.as_os_str().as_encoded_bytes();
+    if folder.contains(&b'\\') {
+        return "/dev/null".into();
+    }
+    PathBuf::from(OsString::from_vec(folder.replace("%", "%%"))).join("slurm.%a.log")
 }
 
 fn slurm(folder: &Path, tasks: &[&Files], options: &[OsString]) -> Result<()> {
@@ -142,6 +159,7 @@ fn slurm(folder: &Path, tasks: &[&Files], options: &[OsString]) -> Result<()> {
     let name = format!("dedupipe-{:016x}", xxhash_rust::xxh3::xxh3_64(folder.as_os_str().as_encoded_bytes()));
     let mut bash = Command::new("bash");
     bash.args(["-c", SUBMIT, &name]).args(options).env("ARRAY", folder.join("array.sh")).stdin(Stdio::null());
-    bash.args(["--wait", &format!("--array=0-{}", size - 1), "--output=slurm.%a.log", "--chdir"]).arg(folder);
+    bash.args(["--wait", &format!("--array=0-{}", size - 1), "--chdir"]).arg(folder);
+    bash.arg("--output").arg(log_pattern(folder));
     wait_for(&mut bash, "sbatch").map(drop)
 }
