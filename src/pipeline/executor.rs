@@ -11,8 +11,8 @@ use bstr::ByteSlice;
 use super::flags::{JOBS, SBATCH_OPTION, SLURM, SSHLOGIN};
 use super::plan::{program, quote};
 use super::task::{Files, SHARE, wait_for};
-use crate::cli::OWNER_VARIABLE;
 use crate::cli::flags::Args;
+use crate::cli::{OWNER_VARIABLE, terminal};
 use crate::error::{Context, Result, fail};
 
 pub enum Executor {
@@ -85,11 +85,19 @@ impl Executor {
         }
         // Listing a folder makes NFS forget that the done marks were not there.
         fs::read_dir(folder).at(folder.display())?.count();
+        let unstarted = tasks.iter().filter(|task| !task.with("log").exists()).count();
         let slurm_logs = (0..).map(|index| folder.join(format!("slurm.{index}.log"))).take(tasks.len());
         for log in tasks.iter().map(|task| task.with("log")).chain(slurm_logs) {
             if let Ok(mut file) = File::open(&log) {
                 let _ = std::io::copy(&mut file, &mut std::io::stderr()).and_then(|_| fs::remove_file(&log));
             }
+        }
+        if unstarted > 0 {
+            let causes = "they were refused or cancelled, or a machine is down or cannot see this folder or program";
+            terminal::say(
+                "dedupipe",
+                format_args!("{}: {unstarted} of {} tasks never began; {causes}", folder.display(), tasks.len()),
+            );
         }
         Ok(())
     }
