@@ -10,7 +10,7 @@ use super::executor::ask;
 use super::plan::quote;
 use super::sources::{Source, Sources};
 use crate::cli::flags::Args;
-use crate::error::{Context, Error, Result, fail, misuse};
+use crate::error::{Context, Result, fail, misuse};
 use crate::job::flags::{OUTPUT, OUTPUT_DIR, QUIET, ROOT};
 use crate::job::inputs::{Content, common_folder, passed_over};
 
@@ -21,17 +21,21 @@ pub fn check() -> Result<()> {
 }
 
 pub fn url(path: &Path) -> Result<&str> {
-    path.to_str().ok_or_else(|| Error::usage(format_args!("{}: an S3 name must be UTF-8", path.display())))
+    let Some(url) = path.to_str() else { misuse!("{}: an S3 name must be UTF-8", path.display()) };
+    if url.strip_prefix("s3://").is_some_and(|name| name.is_empty() || name.starts_with('/')) {
+        misuse!("{url}: the bucket's name is missing");
+    }
+    Ok(url)
 }
 
 fn is_bucket(url: &str) -> bool {
     url.trim_end_matches('/').matches('/').count() <= 2
 }
 
-/// Refuses a bucket or a prefix, below which s5cmd would make up a name.
-pub fn check_object_name(path: &Path) -> Result<()> {
+/// Refuses a bucket or a prefix where one object is meant: s5cmd would make up a name below it.
+pub fn check_output(path: &Path, is_object: bool) -> Result<()> {
     let url = url(path)?;
-    if is_bucket(url) || url.ends_with('/') {
+    if is_object && (is_bucket(url) || url.ends_with('/')) {
         misuse!("{url}: {OUTPUT} needs the name of an object; for a prefix, use {OUTPUT_DIR}");
     }
     Ok(())

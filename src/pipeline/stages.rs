@@ -139,8 +139,8 @@ impl Planner<'_> {
     /// Gives the tasks that upload them, which must come last, so that a failed run uploads nothing.
     fn write(&mut self, split: bool, call: impl Fn(&Self, &str) -> (Call, Vec<PathBuf>)) -> Result<Vec<Task>> {
         let sink = Sink::of(self.args);
-        if let (Sink::File(file), true) = (sink, sink.is_remote()) {
-            s3::check_object_name(file)?;
+        if let Some(url) = sink.path().filter(|_| sink.is_remote()) {
+            s3::check_output(url, matches!(sink, Sink::File(_)))?;
         }
         let groups =
             if split && matches!(sink, Sink::Folder(_)) { self.groups.clone() } else { vec![&self.sources.files[..]] };
