@@ -15,6 +15,8 @@ pub enum Kind {
     Usage,
     /// The reader of our output went away.
     ClosedPipe,
+    /// Another command of the same plan failed, and has said why.
+    Explained,
 }
 
 /// A message and its kind.
@@ -31,6 +33,10 @@ impl Error {
 
     pub fn usage(message: impl Display) -> Self {
         Self { kind: Kind::Usage, message: message.to_string() }
+    }
+
+    pub fn explained() -> Self {
+        Self { kind: Kind::Explained, message: String::new() }
     }
 
     /// Puts `place` (a file, a line, a shard) in front of the message.

@@ -37,6 +37,7 @@ pub fn conclude(command: &Command, result: Result<()>) -> ExitCode {
     match error.kind {
         // The status of a process that SIGPIPE ended: silent, and yet not a claim to be complete.
         Kind::ClosedPipe => ExitCode::from(141),
+        Kind::Explained => ExitCode::from(1),
         Kind::Data => {
             terminal::say(command.name, &error);
             ExitCode::from(1)

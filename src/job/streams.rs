@@ -78,7 +78,9 @@ pub fn read(
                 begun |= open || headerless;
             }
             *skip = headerless;
+            let planned = input.path.is_none() && std::env::var_os(crate::cli::TASK_VARIABLE).is_some();
             match block.end {
+                Some(_) if planned && (open || !begun) => Err(Error::explained()),
                 Some(_) if open || (block.unterminated && !begun) => Err(Catalog::cut_short(input)),
                 Some(_) if !begun => {
                     fail!("{input} is empty, but {kind} was expected; the command that wrote it probably failed")

@@ -2,11 +2,13 @@
 
 mod crawl;
 mod documents;
+mod earlier;
 mod executor;
 mod extract;
 mod flags;
 mod kept;
 pub mod manual;
+mod modes;
 mod plan;
 mod report;
 mod s3;
@@ -26,9 +28,9 @@ use crate::error::{Result, misuse};
 use crate::{cli, tools};
 
 static OWN: [&Command; 8] = [
-    &documents::EXACT,
-    &documents::FUZZY,
-    &documents::BLOOM,
+    &modes::EXACT,
+    &modes::FUZZY,
+    &modes::BLOOM,
     &crawl::COMMAND,
     &extract::COMMAND,
     &report::COMMAND,

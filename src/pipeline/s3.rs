@@ -79,6 +79,12 @@ fn objects(url: &str) -> Result<(Vec<Object>, bool)> {
     Ok((objects, is_object))
 }
 
+/// Whether these objects, all at or below `prefix`, exist.
+pub fn has_all(prefix: &Path, wanted: &[PathBuf]) -> Result<bool> {
+    let found: HashSet<PathBuf> = objects(url(prefix)?)?.0.into_iter().map(|object| object.key.into()).collect();
+    Ok(wanted.iter().all(|key| found.contains(key)))
+}
+
 /// Where an object or prefix lies in the local copy.
 fn local(mirror: &Path, url: &str) -> Result<PathBuf> {
     let name = url.strip_prefix("s3://").unwrap_or(url).trim_end_matches('/');

@@ -1,9 +1,9 @@
 //! The stages of the document pipelines.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use super::flags::{CRAWL_ID, DELETE_INPUTS, REPORT};
+use super::flags::{CRAWL_ID, DELETE_INPUTS, REPORT, STORAGE_DIR};
 use super::plan::{Call, Plan, Stage, Task};
 use super::sources::{Source, Sources, paths};
 use super::work::Work;
@@ -14,7 +14,7 @@ use crate::io::encode::Compression;
 use crate::job::clusters::CLUSTERS;
 use crate::job::flags::{
     ANNOTATE_KEY, COMPRESS, MAX_LINE_BYTES, NO_UPDATE, ON_ERROR, OUTPUT, OUTPUT_DIR, PART, QUIET, RECORD_OUTPUT, ROOT,
-    STATS, SYNC, TEMP_DIR,
+    STATS, SYNC, TEMP_DIR, THREADS,
 };
 use crate::job::folder;
 use crate::job::inputs::is_s3;
@@ -69,6 +69,15 @@ impl<'a> Sink<'a> {
 
     pub fn is_remote(self) -> bool {
         self.path().is_some_and(is_s3)
+    }
+
+    /// Whether all these outputs are there.
+    pub fn holds(self, targets: &[PathBuf]) -> Result<bool> {
+        match self.path() {
+            Some(url) if self.is_remote() => s3::has_all(url, targets),
+            Some(_) => Ok(targets.iter().all(|target| target.exists())),
+            None => Ok(false),
+        }
     }
 
     /// The files that these inputs give.
@@ -177,85 +186,100 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// Keys, edges, clusters and their application. Gives the staged keys of what `crawl` kept.
+    /// Keys, edges, clusters and their application. With `kept`, that crawl's surviving keys go to that file.
     pub fn key_route(
         &mut self,
         hasher: &'static Command,
         parts: usize,
         references: &[PathBuf],
-        crawl: Option<&str>,
-    ) -> Result<PathBuf> {
-        let (mut tasks, mut keys) = (Vec::new(), Vec::new());
-        for (index, files) in self.groups.iter().enumerate() {
-            let name = format!("keys.{index}");
-            let call =
-                self.call(hasher, &name, &[ANNOTATE_KEY]).each(&ROOT, self.id_root()).flag(&OUTPUT, self.file(&name));
-            keys.push(self.file(&name));
-            tasks.push(Task::new(name.clone(), call.finish(&[], paths(files)), vec![self.file(&name)]));
-        }
-        self.plan.add("keys", tasks);
-
-        let spilling = |command, name: &str| {
-            let call = self.call(command, name, &[MAX_LINE_BYTES]);
-            call.each(&TEMP_DIR, (!self.args.has(&TEMP_DIR)).then_some(&self.work.run))
-        };
-        let link = |name: &str| spilling(&lsh_edges::COMMAND, name).each(&lsh_edges::REFERENCE, references);
-        let clusters = self.file("clusters");
-        let cluster = spilling(&uf_cluster::COMMAND, "clusters").flag(&OUTPUT, &clusters);
-        let part = |index| {
-            let name = format!("edges.{index}");
-            let line =
-                link(&name).flag(&PART, format!("{index}/{parts}")).flag(&OUTPUT, self.file(&name)).finish(&[], &keys);
-            Task::new(name.clone(), line, vec![self.file(&name)])
-        };
-        let edges: Vec<Task> = (0..parts).filter(|_| parts > 1).map(part).collect();
-        let line = match parts {
-            1 => format!("{} | {}", link("edges").finish(&[], &keys), cluster.bare()),
-            _ => cluster.finish(&[], edges.iter().flat_map(|task| &task.outputs)),
-        };
-        self.plan.add("edges", edges);
-        self.plan.add("clusters", vec![Task::new("clusters".into(), line, vec![clusters.clone()])]);
+        kept: Option<(&str, &PathBuf)>,
+    ) -> Result<()> {
+        let keys = self.cluster(hasher, parts, references, kept.is_some() || self.args.has(&STORAGE_DIR));
 
         // These read the inputs or the keys, so they come before any input is deleted.
-        let (mut tasks, kept) = (Vec::new(), self.work.run.join("kept.tsv.zst"));
-        let quiet = |command| Call::new(&self.program, command).switch(&QUIET, self.args.has(&QUIET));
+        let (mut tasks, clusters) = (Vec::new(), self.file("clusters"));
         if let Some(page) = self.args.path(&REPORT) {
-            let line = quiet(&report::COMMAND)
-                .flag(&CLUSTERS, &clusters)
-                .each(&ROOT, self.id_root())
-                .flag(&OUTPUT, page)
-                .bare();
-            tasks.push(Task::new("report".into(), line, vec![page.into()]));
+            let call = self.plain(&report::COMMAND).flag(&CLUSTERS, &clusters).each(&ROOT, self.id_root());
+            tasks.push(Task::new("report".into(), call.flag(&OUTPUT, page).bare(), vec![page.into()]));
         }
-        if let Some(crawl) = crawl {
-            let line = quiet(&kept::COMMAND)
-                .flag(&CLUSTERS, &clusters)
-                .flag(&CRAWL_ID, crawl)
-                .flag(&OUTPUT, &kept)
-                .finish(&[], &keys);
-            tasks.push(Task::new("kept".into(), line, vec![kept.clone()]));
+        if let Some((crawl, file)) = kept {
+            let call = self.plain(&kept::COMMAND).flag(&CLUSTERS, &clusters).flag(&CRAWL_ID, crawl);
+            tasks.push(Task::new("kept".into(), call.flag(&OUTPUT, file).finish(&[], &keys), vec![file.clone()]));
         }
-        let join =
-            quiet(&line_dedupe::COMMAND).switch(&NO_UPDATE, true).each(&MAX_LINE_BYTES, self.args.raw(&MAX_LINE_BYTES));
         self.plan.add("summaries", tasks);
+        self.apply(&clusters)
+    }
 
+    /// A call that takes none of the user's flags but those of every reader.
+    fn plain(&self, command: &'static Command) -> Call {
+        let call = Call::new(&self.program, command).switch(&QUIET, self.args.has(&QUIET));
+        call.each(&THREADS, self.args.raw(&THREADS)).each(&MAX_LINE_BYTES, self.args.raw(&MAX_LINE_BYTES))
+    }
+
+    /// Adds the stages up to the cluster stream, and gives the files of keys. Where one task makes
+    /// a stream and one reads it, it is piped, unless it has to be `stored`.
+    fn cluster(
+        &mut self,
+        hasher: &'static Command,
+        parts: usize,
+        references: &[PathBuf],
+        stored: bool,
+    ) -> Vec<PathBuf> {
+        let hash = |name: &str| self.call(hasher, name, &[ANNOTATE_KEY]).each(&ROOT, self.id_root());
+        let spilling = |command, name: &str| {
+            self.call(command, name, &[]).each(&TEMP_DIR, (!self.args.has(&TEMP_DIR)).then_some(&self.work.run))
+        };
+        let link = |name: &str| spilling(&lsh_edges::COMMAND, name).each(&lsh_edges::REFERENCE, references);
+        let join = spilling(&uf_cluster::COMMAND, "clusters").flag(&OUTPUT, self.file("clusters"));
+        let storing = |name: String, call: &dyn Fn(&str) -> Call, inputs: Vec<&OsStr>| {
+            let file = self.file(&name);
+            Task::new(name.clone(), call(&name).flag(&OUTPUT, &file).finish(&[], inputs), vec![file])
+        };
+        let files = |tasks: &[Task]| -> Vec<PathBuf> { tasks.iter().flat_map(|task| task.outputs.clone()).collect() };
+
+        let (mut keys, mut edges) = (Vec::new(), Vec::new());
+        let line = if let ([only], 1, false) = (&self.groups[..], parts, stored) {
+            format!("{} | {} | {}", hash("keys").finish(&[], paths(only)), link("edges").bare(), join.bare())
+        } else {
+            for (index, group) in self.groups.iter().enumerate() {
+                keys.push(storing(format!("keys.{index}"), &hash, paths(group).map(OsString::as_os_str).collect()));
+            }
+            let key_files = files(&keys);
+            for index in (0..parts).filter(|_| parts > 1) {
+                let part = |name: &str| link(name).flag(&PART, format!("{index}/{parts}"));
+                edges.push(storing(
+                    format!("edges.{index}"),
+                    &part,
+                    key_files.iter().map(|file| file.as_os_str()).collect(),
+                ));
+            }
+            match parts {
+                1 => format!("{} | {}", link("edges").finish(&[], &key_files), join.bare()),
+                _ => join.finish(&[], files(&edges)),
+            }
+        };
+        let (key_files, last) = (files(&keys), Task::new("clusters".into(), line, vec![self.file("clusters")]));
+        self.plan.add("keys", keys);
+        self.plan.add("edges", edges);
+        self.plan.add("clusters", vec![last]);
+        key_files
+    }
+
+    fn apply(&mut self, clusters: &Path) -> Result<()> {
         let removed = self.args.path(&REMOVED);
         let piece = |planner: &Self, task: &str| removed.map(|_| planner.work.files(task).with("removed"));
         let uploads = self.write(true, |planner, name| {
-            let call = planner.call(&apply_clusters::COMMAND, name, &[REMOVED, ON_ERROR]).flag(&CLUSTERS, &clusters);
+            let call = planner.call(&apply_clusters::COMMAND, name, &[REMOVED, ON_ERROR]).flag(&CLUSTERS, clusters);
             (call.each(&REMOVED, piece(planner, name)), Vec::from_iter(piece(planner, name)))
         })?;
         if let Some(removed) = removed {
             // With nothing in its table, line-dedupe is a cat that compresses and writes atomically.
-            let pieces = self
-                .plan
-                .tasks()
-                .filter(|task| task.name.starts_with("write."))
-                .filter_map(|task| piece(self, &task.name));
-            let line = join.switch(&SYNC, self.durable).flag(&OUTPUT, removed).finish(&[], pieces);
+            let join = self.plain(&line_dedupe::COMMAND).switch(&NO_UPDATE, true).switch(&SYNC, self.durable);
+            let writers = self.plan.tasks().filter(|task| task.name.starts_with("write."));
+            let line = join.flag(&OUTPUT, removed).finish(&[], writers.filter_map(|task| piece(self, &task.name)));
             self.plan.add("removed", vec![Task::new("removed".into(), line, Vec::new())]);
         }
         self.plan.add("upload", uploads);
-        Ok(kept)
+        Ok(())
     }
 }

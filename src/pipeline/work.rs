@@ -218,25 +218,25 @@ impl Work {
 
     /// Ends a successful run. The counts come from the tasks of the stage named `counted`.
     pub fn finish(mut self, plan: &Plan, counted: &str, job: Job) -> Result<()> {
+        let mut files: Vec<PathBuf> =
+            fs::read_dir(&self.run).at(self.run.display())?.flatten().map(|entry| entry.path()).collect();
+        files.retain(|file| file.extension().is_some_and(|extension| extension == "json"));
+        files.sort();
         let mut totals = Map::new();
-        for (stage, task) in plan.stages.iter().flat_map(|stage| stage.tasks.iter().map(move |task| (stage.name, task)))
-        {
+        for file in files {
             let stats: Map<String, Value> =
-                serde_json::from_slice(&fs::read(self.stats(&task.name)).unwrap_or_default()).unwrap_or_default();
-            let general = ["tool", "seconds", "files", "bytes", "records", "kept", "removed", "bad_records"];
-            for (name, value) in
-                stats.into_iter().filter(|(name, _)| !general.contains(&name.as_str()) || stage == counted)
-            {
+                serde_json::from_slice(&fs::read(&file).at(file.display())?).unwrap_or_default();
+            let general = ["files", "bytes", "records", "kept", "removed", "bad_records"];
+            let counts = file.file_prefix().is_some_and(|stage| stage == counted);
+            for (name, value) in stats.into_iter().filter(|(name, _)| counts || !general.contains(&name.as_str())) {
                 let total = totals.entry(name).or_insert(0.into());
                 *total = match (total.as_u64(), value.as_u64()) {
                     (Some(total), Some(count)) => (total + count).into(),
                     _ => (total.as_f64().unwrap_or(0.0) + value.as_f64().unwrap_or(0.0)).into(),
                 };
             }
-            if task.outputs.is_empty() {
-                self.files(&task.name).undo();
-            }
         }
+        plan.tasks().filter(|task| task.outputs.is_empty()).for_each(|task| self.files(&task.name).undo());
         totals.retain(|name, _| name != "tool" && name != "seconds");
         for (name, counter) in [("records", &job.records), ("removed", &job.removed), ("bytes", &job.bytes)] {
             counter.store(totals.get(name).and_then(Value::as_u64).unwrap_or(0), Relaxed);

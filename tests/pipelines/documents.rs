@@ -171,13 +171,12 @@ fn bad_flags_and_bad_input_leave_nothing() {
     scratch.fails("PATH=$(dirname $(type -P dedupipe)) dedupipe fuzzy in -o out --jobs 2", 1, "install GNU parallel");
     scratch.fails("dedupipe fuzzy nowhere -o out", 1, "nowhere");
     assert!(!scratch.path("out").exists());
+    scratch.write("large.jsonl", jsonl(corpus(70, 6000)));
     for job in ["exact", "fuzzy", "bloom"] {
-        scratch.fails(
-            &format!("dedupipe {job} in -o out --text-key content"),
-            1,
-            "in/a/part-0.jsonl:1: no string at key",
-        );
+        let wrong_key = format!("dedupipe {job} in -o out --text-key content");
+        assert_eq!(scratch.fails(&wrong_key, 1, "in/a/part-0.jsonl:1: no string at key").stderr.lines().count(), 2);
         assert!(scratch.files("out").is_empty());
-        assert_eq!(scratch.ok(&format!("dedupipe {job} in 2> said | head -c 1 || echo $?; cat said")), "{141\n");
+        let closed_early = format!("dedupipe {job} in large.jsonl 2> said | head -c 1 || echo $?; cat said");
+        assert_eq!(scratch.ok(&closed_early), "{141\n");
     }
 }

@@ -11,9 +11,7 @@ mod s3;
 mod slurm;
 mod ssh;
 
-use std::io::Write;
-
-use util::{Scratch, corpus, jsonl};
+use util::{Scratch, corpus, jsonl, skip};
 
 const NAMESPACES: &str = "unshare --net --mount --uts --pid --mount-proc --kill-child";
 
@@ -50,14 +48,4 @@ fn with(services: &[&str], script: &str) {
     let home = HOME.replace('\'', r"'\''");
     let ran = scratch.run(&format!("exec {NAMESPACES} bash -Eeuo pipefail test.sh '{home}'"));
     assert!(ran.status == 0, "status {}\n{}{}", ran.status, ran.stdout, ran.stderr);
-}
-
-fn skip(reason: &str) {
-    let line = format!("skipped {}: {reason}\n", std::thread::current().name().unwrap());
-    assert!(std::env::var("CI").as_deref() != Ok("true"), "CI may skip nothing, but {line}");
-    // Unlike eprintln, this is not hidden when the test passes.
-    std::io::stderr().write_all(line.as_bytes()).unwrap();
-    if let Some(log) = std::env::var_os("DEDUPIPE_SKIPPED") {
-        std::fs::File::options().append(true).open(log).unwrap().write_all(line.as_bytes()).unwrap();
-    }
 }

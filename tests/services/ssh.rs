@@ -56,9 +56,7 @@ fn an_interrupt_ends_the_remote_tasks() {
 fn the_manuals_recipe_for_hosts_that_share_nothing_gives_the_local_records() {
     let page = include_str!("../../man/dedupipe-scale.7");
     let section = page.split_once(".SH MACHINES THAT SHARE NOTHING\n").unwrap().1;
-    let block = section.split_once(".EX\n").unwrap().1.split_once(".EE\n").unwrap().0;
-    let escapes = [(r"\-", "-"), (r"\(aq", "'"), (r"\&", ""), (r"\e", r"\")];
-    let recipe = escapes.iter().fold(block.to_owned(), |text, (escape, plain)| text.replace(escape, plain));
+    let recipe = &crate::util::examples(section)[0];
     with(
         &["ssh"],
         &format!(

@@ -3,6 +3,7 @@
 // Each test binary uses its own share of this.
 #![allow(dead_code)]
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -115,4 +116,24 @@ pub fn corpus(seed: u64, count: usize) -> Vec<String> {
         });
     }
     texts
+}
+
+/// The commands in the examples of a piece of a man page.
+pub fn examples(roff: &str) -> Vec<String> {
+    let escapes = [(r"\-", "-"), (r"\(aq", "'"), (r"\(ha", "^"), (r"\(ti", "~"), (r"\&", ""), (r"\e", r"\")];
+    let blocks = roff.split(".EX\n").skip(1).map(|rest| rest.split_once(".EE\n").unwrap().0);
+    blocks
+        .map(|block| escapes.iter().fold(block.to_owned(), |text, (escape, plain)| text.replace(escape, plain)))
+        .collect()
+}
+
+/// Says that the current test cannot run here. In CI that is a failure.
+pub fn skip(reason: &str) {
+    let line = format!("skipped {}: {reason}\n", std::thread::current().name().unwrap());
+    assert!(std::env::var("CI").as_deref() != Ok("true"), "CI may skip nothing, but {line}");
+    // Unlike eprintln, this is not hidden when the test passes.
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
+    if let Some(log) = std::env::var_os("DEDUPIPE_SKIPPED") {
+        std::fs::File::options().append(true).open(log).unwrap().write_all(line.as_bytes()).unwrap();
+    }
 }
