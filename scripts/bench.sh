@@ -145,11 +145,11 @@ if [[ 'rensa' =~ $pattern ]] && python3 -c 'import rensa' 2> /dev/null; then
   printf 'rensa, given shingles\t%s\n' "$("$SCRIPTS"/corpus/rensa_rate.py one/all.jsonl)"
 fi
 if [[ 'serial' =~ $pattern ]]; then
-  printf '\nserial %% of CPU time\t42 files\tone file\n'
+  printf '\nserial %% of CPU time\tlarge\tplain\tone\n'
   for filter in 'minhash-sig --output out/keys' 'jsonl-hash --output out/keys' 'apply-clusters --clusters clusters -o out' \
     'bloom-filter --preset dclm --expected-ngram-count 60000000 -o out' 'line-dedupe --text-key text -o out' 'shard-fifo out/ 100'; do
     printf %s "${filter%% *}"
-    for data in plain one; do
+    for data in large plain one; do
       rm -rf out
       minhash-sig "$data" | lsh-edges | uf-cluster > clusters
       $filter --stats /dev/stderr "$data" 2>&1 | jq -j '"\t\(.serial_cpu_seconds / .cpu_seconds * 1000 | round / 10)"'
@@ -165,4 +165,24 @@ if [[ 'start-up' =~ $pattern ]]; then
     'uf-cluster tiny.edges' 'apply-clusters --clusters tiny.clusters tiny.jsonl' 'bloom-filter tiny.jsonl' 'dedupipe fuzzy tiny.jsonl -o out'; do
     runs=9 bench "start-up, ${command%% *}" "$command" '' true
   done
+fi
+
+# Only by name: it takes ten minutes, 21 GB of memory and 45 GB of disk.
+if [[ $pattern == spill ]]; then
+  printf '\ndocuments\t--memory\tseconds\tMB\tclusters and duplicates\tchecksum\n'
+  for count in 5000000 50000000; do
+    # Twelve words each. One in ten is a copy of an earlier one, and one in ten has a word more.
+    awk -v count="$count" 'BEGIN { for (i = 1; i <= count; i++) {
+      kind = i % 10; n = kind < 2 ? int(rand() * i) : i
+      printf "{\"text\":\"a %d b c %d d e %d f g %d h%s\"}\n", n, n, n, n, kind == 1 ? " more" : "" } }' > spill.jsonl
+    for memory in 1G 32G; do
+      rm -f ./*.times
+      once ours "minhash-sig spill.jsonl | lsh-edges --memory $memory --temp-dir out |
+        uf-cluster --memory $memory --temp-dir out --stats out/stats --output out/clusters"
+      read -r seconds peak < ours.times
+      printf '%s\t%s\t%.1f\t%d\t%s\t%s\n' "$count" "$memory" "$seconds" $((peak / 1000)) \
+        "$(jq -r '"\(.clusters) \(.duplicates)"' out/stats)" "$(cksum < out/clusters)"
+    done
+  done
+  rm spill.jsonl
 fi

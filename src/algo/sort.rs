@@ -3,6 +3,8 @@
 
 use rayon::prelude::*;
 
+use super::simd::prefetch;
+
 /// Below this many rows, comparing is quicker than dealing.
 const FEW: usize = 24;
 /// Up to this many rows are dealt through a copy, which then stays in a core's cache.
@@ -70,24 +72,24 @@ fn sort_cached<const N: usize>(rows: &mut [[u64; N]]) {
     }
 }
 
-/// Sorts rows of any width, through an index of two words a row.
-pub fn sort_wide(rows: &mut [u64], width: usize) {
-    let mut order: Vec<[u64; 2]> = rows.chunks_exact(width).zip(0..).map(|(row, index)| [row[0], index]).collect();
-    sort(&mut order);
-    let row = |entry: &[u64; 2]| &rows[entry[1] as usize * width..][..width];
-    order.par_chunk_by_mut(|a, b| a[0] == b[0]).for_each(|ties| ties.sort_unstable_by_key(row));
-    let mut held = vec![0; width];
-    for first in 0..order.len() {
-        held.copy_from_slice(&rows[first * width..][..width]);
-        let mut slot = first;
-        loop {
-            let source = std::mem::replace(&mut order[slot][1], slot as u64) as usize;
-            if source == first {
-                break;
-            }
-            rows.copy_within(source * width..(source + 1) * width, slot * width);
-            slot = source;
+/// The order of rows that are too wide to move about: for each place, a first word and a row's index.
+pub struct Order(Vec<[u64; 2]>);
+
+impl Order {
+    pub fn of(rows: &[u64], width: usize) -> Self {
+        let mut order: Vec<[u64; 2]> = rows.chunks_exact(width).zip(0..).map(|(row, index)| [row[0], index]).collect();
+        sort(&mut order);
+        let row = |entry: &[u64; 2]| &rows[entry[1] as usize * width..][..width];
+        order.par_chunk_by_mut(|a, b| a[0] == b[0]).for_each(|ties| ties.sort_unstable_by_key(row));
+        Self(order)
+    }
+
+    /// Fills `out` with the sorted rows from place `first` on.
+    pub fn gather(&self, rows: &[u64], width: usize, first: usize, out: &mut [u64]) {
+        let row = |entry: &[u64; 2]| &rows[entry[1] as usize * width..][..width];
+        for (place, slot) in (first..).zip(out.chunks_exact_mut(width)) {
+            self.0.get(place + 8).into_iter().flat_map(|later| row(later).iter().step_by(8)).for_each(prefetch);
+            slot.copy_from_slice(row(&self.0[place]));
         }
-        rows[slot * width..][..width].copy_from_slice(&held);
     }
 }

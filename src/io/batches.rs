@@ -10,6 +10,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use super::blocks::{Block, BlockReader, CHUNK, Input, ReadOptions};
+use super::decode::Codec;
 use super::{counters, lock};
 use crate::error::{Context, Error, Result};
 
@@ -110,6 +111,8 @@ struct State<'a, T> {
     spare_batches: Vec<Box<Batch<T>>>,
     spare_buffers: Vec<Vec<u8>>,
     held: usize,
+    /// Some input so far was compressed.
+    compressed: bool,
     working: usize,
     /// The earliest error in input order, so that the message does not depend on timing.
     failure: Option<(Position, Error)>,
@@ -150,6 +153,7 @@ pub fn run<'a, S: Default, T: Default + Send>(
         spare_batches: Vec::new(),
         spare_buffers: Vec::new(),
         held: 0,
+        compressed: false,
         working: 0,
         failure: None,
         step_times: vec![Duration::ZERO; steps.steps.len()],
@@ -227,16 +231,14 @@ impl<'a, S: Default, T: Default + Send> Run<'a, S, T> {
     fn claim(&self, state: &mut State<'a, T>, favourite: Option<usize>) -> Option<Ticket<T>> {
         let oldest = state.lanes.first_key_value().map(|(&file, _)| file);
         let failed_at = state.failure.as_ref().map_or((usize::MAX, 0), |(position, _)| *position);
-        // Only one thread can decompress a file, so the others are allowed well ahead in later ones.
-        let streaming = state.readable.iter().any(|file| state.lanes[file].busy);
-        let budget = self.threads * if streaming { 12 << 20 } else { 8 * CHUNK };
+        // One thread at a time works on a compressed file, so the others are allowed well ahead in later ones.
+        let budget = self.threads * if state.compressed && self.inputs.len() > 1 { 12 << 20 } else { 8 * CHUNK };
         let may_read = |&file: &usize| {
             let lane = &state.lanes[&file];
-            let needed = Some(file) == oldest && (lane.in_flight < 2 || state.held < self.threads * (32 << 20));
-            !lane.busy
-                && (file, lane.next_block) < failed_at
-                && lane.in_flight <= 2 * self.threads
-                && (needed || state.held < budget)
+            // Others wait for the oldest file, so it goes on even when they have taken all the room.
+            let least = if state.held < self.threads * (32 << 20) { 2 * self.threads } else { 2 };
+            let needed = Some(file) == oldest && lane.in_flight < least;
+            !lane.busy && (file, lane.next_block) < failed_at && (needed || state.held < budget)
         };
         // Opening a pipe can block for good, so pipes are never read ahead, nor anything behind one.
         let regular = |file: usize| self.inputs[file].size.is_some();
@@ -292,6 +294,7 @@ impl<'a, S: Default, T: Default + Send> Run<'a, S, T> {
                 (lane.busy, lane.reader) = (false, (!last).then(|| reader.clone()));
                 lane.serial += counters::thread_time() - started;
             }
+            state.compressed |= reader.codec != Codec::None;
             if last {
                 state.readable.retain(|&other| other != file);
             }

@@ -173,7 +173,7 @@ pub struct BlockReader<'a> {
     options: ReadOptions,
     file: Arc<File>,
     opened: Metadata,
-    codec: Codec,
+    pub(super) codec: Codec,
     /// None for a plain regular file, which is read by position.
     stream: Option<Mutex<decode::Reader>>,
     stored: Arc<AtomicU64>,

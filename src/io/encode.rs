@@ -69,7 +69,7 @@ enum Encoder {
 impl Encoder {
     fn new(mut file: File, Compression { codec, level }: Compression, threads: usize) -> io::Result<Self> {
         // Each xz or zstd thread holds tens of megabytes, and more would outrun a disk.
-        let threads = threads.clamp(1, 16) as u32;
+        let threads = threads.min(16) as u32;
         Ok(match codec {
             Codec::None => Self::Plain(file),
             Codec::Gzip => {
@@ -79,7 +79,7 @@ impl Encoder {
             Codec::Xz => {
                 let level = level.unwrap_or(6);
                 let mut builder = xz2::stream::MtStreamBuilder::new();
-                builder.preset(level).threads(threads).check(xz2::stream::Check::Crc64);
+                builder.preset(level).threads(threads.max(1)).check(xz2::stream::Check::Crc64);
                 if (3..=6).contains(&level) {
                     // The library's 24 MB blocks would leave a smaller file to one thread.
                     builder.block_size(8 << 20);
@@ -90,7 +90,7 @@ impl Encoder {
                 let mut encoder = zstd::Encoder::new(file, level.unwrap_or(3) as i32)?;
                 encoder.include_checksum(true)?;
                 encoder.multithread(threads)?;
-                encoder.set_parameter(zstd::zstd_safe::CParameter::JobSize(2 << 20))?;
+                encoder.set_parameter(zstd::zstd_safe::CParameter::JobSize(4 << 20))?;
                 Self::Zstd(encoder)
             }
             Codec::Bzip2 => {
@@ -140,6 +140,8 @@ pub struct Writer {
 }
 
 impl Writer {
+    /// With no `threads`, zstd works in the caller's thread. That is cheaper, and gives other bytes than
+    /// any number of threads does, so the choice must not depend on how many there are.
     pub fn new(name: String, file: File, compression: Compression, threads: usize) -> Result<Self> {
         let encoder = std::mem::ManuallyDrop::new(Encoder::new(file, compression, threads).at(&name)?);
         Ok(Self { name, compression, encoder, pending: Vec::new() })

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use super::counters;
 use crate::algo::lines::Lines;
-use crate::algo::sort::{sort, sort_wide};
+use crate::algo::sort::{Order, sort};
 use crate::error::{Context, Result};
 
 /// How much memory something may take, and where the rest goes.
@@ -100,69 +100,93 @@ impl Sorter {
         Ok(())
     }
 
-    fn sort(&mut self) {
+    /// Sorts the buffer in place, or gives the order to read it in.
+    fn sort(&mut self) -> Option<Order> {
         let (rows, started) = (&mut Self::words(&mut self.buffer)[..self.length], counters::process_time());
+        let mut order = None;
         match self.width {
             _ if rows.chunks_exact(self.width).is_sorted() => {}
             1 => sort::<1>(rows.as_chunks_mut().0),
             2 => sort::<2>(rows.as_chunks_mut().0),
             3 => sort::<3>(rows.as_chunks_mut().0),
             NARROW => sort::<NARROW>(rows.as_chunks_mut().0),
-            width => sort_wide(rows, width),
+            width => order = Some(Order::of(rows, width)),
         }
         counters::add_parallel(counters::process_time() - started);
+        order
+    }
+
+    /// How many words to move at a time for one of `runs`: whole rows, and few enough to stay in cache.
+    fn window(&self, runs: usize) -> usize {
+        (self.capacity / runs).min(1 << 15).div_ceil(self.width).max(8) * self.width
     }
 
     fn spill(&mut self) -> Result<()> {
-        self.sort();
-        let (file, rows) = (self.room.file(&mut self.file), &Self::words(&mut self.buffer)[..self.length]);
-        file.and_then(|mut file| file.write_all(bytemuck::cast_slice(rows))).at(&self.room)?;
+        let (order, window) = (self.sort(), self.window(1));
+        let (mut file, rows) =
+            (self.room.file(&mut self.file).at(&self.room)?, &Self::words(&mut self.buffer)[..self.length]);
+        let mut gathered = Vec::new();
+        for (start, mut piece) in (0..).step_by(window).zip(rows.chunks(window)) {
+            if let Some(order) = &order {
+                gathered.resize(piece.len(), 0);
+                order.gather(rows, self.width, start / self.width, &mut gathered);
+                piece = &gathered;
+            }
+            file.write_all(bytemuck::cast_slice(piece)).at(&self.room)?;
+        }
         self.run_ends.push(self.run_ends.last().unwrap_or(&0) + std::mem::take(&mut self.length) as u64);
         Ok(())
     }
 
     pub fn finish(mut self) -> Result<Sorted> {
-        let window = (self.capacity / (self.run_ends.len() + 1)).min(1 << 15).div_ceil(self.width).max(8) * self.width;
-        if self.file.is_some() {
-            self.spill()?;
-            self.buffer = None;
-            self.buffer = Some(Lines::zeroed((window * self.run_ends.len()).div_ceil(8))?);
-        } else {
-            self.sort();
-        }
-        let Self { width, buffer, length, room, file, run_ends, .. } = self;
-        let starts = [0].into_iter().chain(run_ends.iter().copied());
-        let mut runs: Vec<Run> =
-            starts.zip(&run_ends).map(|(start, &end)| Run { held: 0..0, stored: start..end }).collect();
-        runs.extend(file.is_none().then_some(Run { held: 0..length, stored: 0..0 }));
-        let buffer = buffer.map_or_else(|| Lines::zeroed(1), Ok)?;
-        let mut sorted = Sorted { width, buffer, window, runs, heap: Vec::new(), file, room };
-        for run in 0..sorted.runs.len() {
-            if let Some(first) = sorted.load(run)? {
-                sorted.heap.push((first, run));
+        let order = if self.file.is_some() { self.spill().map(|()| None)? } else { self.sort() };
+        let rows = self.buffer.take().map_or_else(|| Lines::zeroed(1), Ok)?;
+        let source = match self.file.take() {
+            Some(file) => Source::File(file),
+            None => {
+                self.run_ends.push(self.length as u64);
+                Source::Memory(rows, order)
             }
-        }
-        (0..sorted.heap.len()).rev().for_each(|slot| sorted.sift(slot));
+        };
+        let window = self.window(self.run_ends.len());
+        let Self { width, room, run_ends, .. } = self;
+        let starts = [0].into_iter().chain(run_ends.iter().copied());
+        let runs: Vec<Run> =
+            starts.zip(&run_ends).map(|(start, &end)| Run { held: 0..0, stored: start..end }).collect();
+        let mut sorted =
+            Sorted { width, buffer: vec![0; window * runs.len()], window, runs, tree: Vec::new(), source, room };
+        sorted.tree = vec![(0, 0); sorted.runs.len()];
+        sorted.tree[0] = sorted.play(1)?;
         Ok(sorted)
     }
 }
 
+/// Where the sorted runs are.
+enum Source {
+    File(File),
+    /// The only run, which is in order unless one is given.
+    Memory(Lines, Option<Order>),
+}
+
 struct Run {
-    /// The words of the buffer, and then of the file, that are still to be read.
+    /// The words of the buffer, and then of the source, that are still to be read.
     held: std::ops::Range<usize>,
     stored: std::ops::Range<u64>,
 }
 
+/// The first word of a run's next row, or the largest word if it has none; and the run.
+type Entry = (u64, usize);
+
 /// A cursor over sorted rows.
 pub struct Sorted {
     width: usize,
-    buffer: Lines,
-    /// Each run has this many words of the buffer, unless there is no file.
+    buffer: Vec<u64>,
+    /// Each run has this many words of the buffer.
     window: usize,
     runs: Vec<Run>,
-    /// The first word of each run's next row, and the run; least first.
-    heap: Vec<(u64, usize)>,
-    file: Option<File>,
+    /// A tournament between the runs' next rows: the winner, then the loser of each match.
+    tree: Vec<Entry>,
+    source: Source,
     room: Room,
 }
 
@@ -170,21 +194,22 @@ impl Sorted {
     /// The current row, or None at the end.
     #[inline(always)]
     pub fn row(&self) -> Option<&[u64]> {
-        self.heap.first().map(|&(_, run)| self.head(run))
+        self.head(self.tree[0].1)
     }
 
     /// Moves on from the current row, which must exist.
     #[inline(always)]
     pub fn advance(&mut self) -> Result<()> {
-        let run = self.heap[0].1;
+        let run = self.tree[0].1;
         self.runs[run].held.start += self.width;
-        match self.load(run)? {
-            Some(first) => self.heap[0].0 = first,
-            None => drop(self.heap.swap_remove(0)),
+        let (mut winner, mut node) = (self.entry(run)?, (run + self.runs.len()) / 2);
+        while node > 0 {
+            // Who wins cannot be predicted, so it is chosen without a branch.
+            let (rival, lost) = (self.tree[node], self.beats(self.tree[node], winner));
+            (winner, self.tree[node]) = std::hint::select_unpredictable(lost, (rival, winner), (winner, rival));
+            node /= 2;
         }
-        if self.heap.len() > 1 {
-            self.sift(0);
-        }
+        self.tree[0] = winner;
         Ok(())
     }
 
@@ -208,37 +233,56 @@ impl Sorted {
     }
 
     #[inline(always)]
-    fn head(&self, run: usize) -> &[u64] {
-        &self.buffer.as_flattened()[self.runs[run].held.start..][..self.width]
+    fn head(&self, run: usize) -> Option<&[u64]> {
+        self.buffer[self.runs[run].held.clone()].get(..self.width)
     }
 
-    /// The first word of a run's next row, read from the file if need be.
     #[inline(always)]
-    fn load(&mut self, index: usize) -> Result<Option<u64>> {
-        let (Run { held, stored }, words) = (&mut self.runs[index], self.buffer.as_flattened_mut());
-        if let Some(file) = self.file.as_ref().filter(|_| held.start == held.end) {
-            let count = (stored.end - stored.start).min(self.window as u64);
-            *held = index * self.window..index * self.window + count as usize;
-            file.read_exact_at(bytemuck::cast_slice_mut(&mut words[held.clone()]), stored.start * 8).at(&self.room)?;
-            stored.start += count;
-        }
-        Ok(words[held.clone()].first().copied())
+    fn beats(&self, one: Entry, other: Entry) -> bool {
+        if one.0 == other.0 { self.breaks_tie(one.1, other.1) } else { one.0 < other.0 }
     }
 
-    fn sift(&mut self, mut slot: usize) {
-        let less = |sorted: &Self, one: usize, other: usize| {
-            let (a, b) = (sorted.heap[one], sorted.heap[other]);
-            if a.0 == b.0 { sorted.head(a.1) < sorted.head(b.1) } else { a.0 < b.0 }
-        };
-        while 2 * slot + 1 < self.heap.len() {
-            let left = 2 * slot + 1;
-            let child = left + usize::from(left + 1 < self.heap.len() && less(self, left + 1, left));
-            if !less(self, child, slot) {
-                break;
-            }
-            self.heap.swap(slot, child);
-            slot = child;
+    #[inline(never)]
+    fn breaks_tie(&self, one: usize, other: usize) -> bool {
+        self.head(one).is_some_and(|row| self.head(other).is_none_or(|rival| row < rival))
+    }
+
+    /// Plays the first matches below a node, and gives their winner.
+    fn play(&mut self, node: usize) -> Result<Entry> {
+        if let Some(run) = node.checked_sub(self.runs.len()) {
+            return self.entry(run);
         }
+        let (left, right) = (self.play(2 * node)?, self.play(2 * node + 1)?);
+        let (winner, loser) = if self.beats(left, right) { (left, right) } else { (right, left) };
+        self.tree[node] = loser;
+        Ok(winner)
+    }
+
+    /// A run's entry, read from the source if need be.
+    #[inline(always)]
+    fn entry(&mut self, run: usize) -> Result<Entry> {
+        if self.runs[run].held.is_empty() {
+            self.refill(run)?;
+        }
+        Ok((self.head(run).map_or(u64::MAX, |row| row[0]), run))
+    }
+
+    fn refill(&mut self, run: usize) -> Result<()> {
+        let Run { held, stored } = &mut self.runs[run];
+        let (start, count) = (stored.start as usize, (stored.end - stored.start).min(self.window as u64) as usize);
+        *held = run * self.window..run * self.window + count;
+        stored.start += count as u64;
+        let words = &mut self.buffer[held.clone()];
+        match &self.source {
+            Source::File(file) => {
+                file.read_exact_at(bytemuck::cast_slice_mut(words), start as u64 * 8).at(&self.room)?
+            }
+            Source::Memory(rows, Some(order)) => {
+                order.gather(rows.as_flattened(), self.width, start / self.width, words)
+            }
+            Source::Memory(rows, None) => words.copy_from_slice(&rows.as_flattened()[start..][..count]),
+        }
+        Ok(())
     }
 }
 

@@ -73,7 +73,8 @@ pub struct Folder {
     /// The outputs that have begun and not ended, each taken out while it is written to.
     open: Mutex<HashMap<usize, Writer>>,
     compress: Option<Compression>,
-    threads: usize,
+    /// How many threads compress each output.
+    threads: Vec<usize>,
 }
 
 impl Folder {
@@ -86,13 +87,19 @@ impl Folder {
                 target(folder, &job.listing.relative(job.args, input)?, job.common.compress),
                 origin_of(input, &crawl),
             );
-            job.claim(&path)?;
-            check_origin(&path, &origin)?;
+            if job.claim(&path)? {
+                check_origin(&path, &origin)?;
+            }
             targets.push(path);
             origins.push(origin);
         }
-        // With many files, each thread tends to be writing its own.
-        let threads = job.common.threads.div_ceil(targets.len().clamp(1, 4));
+        // With many files, each thread tends to be writing its own. Small ones repay no more than that.
+        let shared = job.common.threads.div_ceil(targets.len().clamp(1, 4));
+        let threads = job
+            .inputs()
+            .iter()
+            .map(|input| if input.size.is_some_and(|size| size < 16 << 20) { 0 } else { shared })
+            .collect();
         Ok(Self {
             staging: Staging::new(folder, targets)?,
             origins,
@@ -129,16 +136,19 @@ impl Folder {
             self.staging.targets()[block.file].display().to_string(),
             file,
             self.compression(block),
-            self.threads,
+            self.threads[block.file],
         )
     }
 
     /// Checks again what the outputs will replace: another job may have finished meanwhile.
     pub(super) fn close(self) -> Result<Staging> {
         for (index, (target, origin)) in self.staging.targets().iter().zip(&self.origins).enumerate() {
+            if !target.exists() {
+                continue;
+            }
             check_origin(target, origin)?;
             let staged = self.staging.staged(index);
-            if target.exists() && self::origin(&staged).is_none() && digest(target)? != digest(&staged)? {
+            if self::origin(&staged).is_none() && digest(target)? != digest(&staged)? {
                 fail!(
                     "{}: this exists with other content, and its file system cannot record what it was made from; remove it first",
                     target.display()

@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
+use std::sync::LazyLock;
 
 use super::flags::{FILES_FROM, NAME, OUTPUT, OUTPUT_DIR, PART, QUIET, ROOT};
 use crate::cli::flags::Args;
@@ -60,8 +61,9 @@ pub fn is_s3(path: &Path) -> bool {
 
 /// An absolute path without `..`. Links are followed only as far as that needs.
 pub fn absolute(path: &Path) -> Result<PathBuf> {
-    let mut result = PathBuf::new();
-    for component in std::path::absolute(path).at(path.display())?.components() {
+    static HERE: LazyLock<Result<PathBuf>> = LazyLock::new(|| std::env::current_dir().at("the current folder"));
+    let mut result = if path.is_absolute() { PathBuf::new() } else { HERE.clone()? };
+    for component in path.components().filter(|&component| component != Component::CurDir) {
         if component == Component::ParentDir {
             result = result.canonicalize().unwrap_or(result);
             result.pop();

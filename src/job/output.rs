@@ -71,7 +71,8 @@ pub fn compression_by_name(path: &Path) -> Compression {
 
 impl Job<'_> {
     /// Reserves a file to write, unless that would destroy an input or another output.
-    pub fn claim(&mut self, path: &Path) -> Result<()> {
+    /// Tells whether there is a file that it will replace.
+    pub fn claim(&mut self, path: &Path) -> Result<bool> {
         if super::inputs::is_s3(path) {
             misuse!("{}: only the records of a dedupipe pipeline can go to S3", path.display());
         }
@@ -82,13 +83,13 @@ impl Job<'_> {
         if metadata.as_ref().is_some_and(fs::Metadata::is_dir) || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
             fail!("{}: this is a folder, and a file was to be written there", path.display());
         }
-        if metadata.is_some_and(|metadata| self.protected.contains(&Identity::from(&metadata))) {
+        if metadata.as_ref().is_some_and(|metadata| self.protected.contains(&Identity::from(metadata))) {
             fail!("{}: refusing to write an output on top of an input", path.display());
         }
         if !self.claimed.insert(absolute(path)?) {
             fail!("{}: two outputs would be written to this one file", path.display());
         }
-        Ok(())
+        Ok(metadata.is_some())
     }
 
     /// `--output`, or standard output.

@@ -38,8 +38,7 @@ fn check_targets(job: &mut Job, sources: &Sources, targets: &[PathBuf], tag: &st
         }
     } else {
         for (target, source) in targets.iter().zip(&sources.files) {
-            job.claim(target)?;
-            if let Sink::Folder(_) = sink {
+            if job.claim(target)? && matches!(sink, Sink::Folder(_)) {
                 folder::check_origin(
                     target,
                     &folder::origin_of(&Input { path: Some(source.path.clone().into()), size: None }, tag.as_ref()),
@@ -48,7 +47,7 @@ fn check_targets(job: &mut Job, sources: &Sources, targets: &[PathBuf], tag: &st
         }
     }
     let others = [REMOVED, REPORT].map(|flag| job.args.path(&flag));
-    others.into_iter().flatten().filter(|path| !is_special(path)).try_for_each(|path| job.claim(path))
+    others.into_iter().flatten().filter(|path| !is_special(path)).try_for_each(|path| job.claim(path).map(drop))
 }
 
 /// Takes the work folder, which is named for the job's inputs and output.

@@ -89,14 +89,14 @@ fn run(args: &Args) -> Result<()> {
 
     let regular: Vec<PathBuf> =
         targets.iter().zip(&files).filter(|(_, pipe)| pipe.is_none()).map(|(path, _)| path.clone()).collect();
-    regular.iter().try_for_each(|path| job.claim(path))?;
+    regular.iter().try_for_each(|path| job.claim(path).map(drop))?;
     let staging = regular.first().map(|first| Staging::new(parent(first), regular.clone())).transpose()?;
     let mut staged = staging.iter().flat_map(|staging| (0..).map(|index| staging.create(index)));
     let mut writers = Vec::new();
     for (shard, (target, pipe)) in targets.iter().zip(files).enumerate() {
         let by_name = if pipe.is_some() { Default::default() } else { compression_by_name(target) };
         let file = pipe.map(Ok).or_else(|| staged.next()).ok_or_else(|| Error::data("no file for a shard"))??;
-        writers.push(Writer::new(describe(shard, target), file, job.common.compress.unwrap_or(by_name), 1)?);
+        writers.push(Writer::new(describe(shard, target), file, job.common.compress.unwrap_or(by_name), 0)?);
     }
 
     route(&job, &selector, &mut writers).map_err(|error| pipes.explain(error))?;
