@@ -151,3 +151,9 @@ fn the_cookbook_works_on_parquet() {
     let rows = cook("PARQUET").ok("duckdb -csv -noheader -c \"SELECT url, date, typeof(date) FROM 'out.parquet'\"");
     assert_eq!(rows.replace("\"\"", ""), "a,2026-01-01,DATE\n,2026-01-01,DATE\n");
 }
+
+#[test]
+fn cargo_install_from_git_finds_only_one_package() {
+    let visible = r#"cd "$PROJECT"; find * -name '.*' -prune -o -name target -prune -o -name Cargo.toml -print"#;
+    assert_eq!(Scratch::new().ok(visible), "Cargo.toml\n");
+}
