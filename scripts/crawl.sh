@@ -9,7 +9,8 @@ die() { echo "crawl.sh: $*" >&2; exit 1; }
 mkdir -p -- "$1"
 STORE=$(realpath -- "$1") crawl=$2 CODE=$3 SHARDS=$4
 shift 4
-[[ $crawl$CODE != *[[:space:]/]* && $SHARDS =~ ^[1-9][0-9]*$ ]] || die "CRAWL_ID and LANG must be words, and SHARDS a number"
+for raw; do [[ -f $raw ]] || die "$raw is not a file"; done
+[[ $crawl && $CODE && $crawl$CODE != *[[:space:]/]* && $SHARDS =~ ^[1-9][0-9]*$ ]] || die "CRAWL_ID and LANG must be words, and SHARDS a number"
 export STORE CODE SHARDS WORK=$STORE/.dedupipe-$CODE.$crawl PARALLEL_SHELL=bash
 
 # A shard's files begin with en, or with en.07.
@@ -21,16 +22,18 @@ size_of() { if [[ -e $1 ]]; then stat -c %s "$1"; else echo 0; fi; }
 last_offset() { if [[ -e $1 ]]; then awk 'NF { size = $2 } END { print size == "" ? 0 : size }' "$1"; else echo 0; fi; }
 has_crawl() { [[ -e $1 ]] && CRAWL=$crawl awk '$1 "" == ENVIRON["CRAWL"] { found = 1 } END { exit !found }' "$1"; }
 
-# One shard's new lines and next table. A store that has no tables yet is read once instead.
+# One shard's new lines and next table. A table bears the size of the file that it stands for, so
+# a store that has none, or that something else has added to, is read once instead.
 dedupe_shard() {
-  local stem seen=()
+  local stem table seen=()
   stem=$(stem "$1")
+  table=$stem.$(size_of "$stem.deduped.xz").table
   [[ -e $stem.deduped.xz ]] && seen=(--previous "$stem.deduped.xz")
-  [[ -e $stem.table ]] && seen=(--load-table "$stem.table")
+  [[ -e $table ]] && seen=(--load-table "$table")
   line-dedupe -q -t 1 --commoncrawl "${seen[@]}" --save-table "$WORK/$1.table" \
     --compress "xz:${XZ_LEVEL:-6}" --output "$WORK/$1.xz" < "$WORK/$CODE.tmp$1"
 }
-export -f stem dedupe_shard
+export -f stem size_of dedupe_shard
 
 exec 9>> "$STORE/$CODE.lock"
 flock -n 9 || die "another run holds $CODE in $STORE"
@@ -46,8 +49,11 @@ if [[ ! -e $WORK/staged ]]; then
   for ((shard = 0; shard < SHARDS; shard++)); do
     stem=$(stem "$shard")
     [[ $(size_of "$stem.deduped.xz") == "$(last_offset "$stem.offsets")" ]] || die "$stem.offsets disagrees with its deduped file"
+    [[ ! -e $stem.offsets || ! $(tail -c 1 "$stem.offsets") ]] || die "$stem.offsets does not end in a line feed"
   done
+  digest="$crawl $(cat -- "$@" | cksum)"
   if has_crawl "$stem.offsets"; then
+    grep -qsxF -- "$digest" "$STORE/$CODE.inputs" || die "$crawl is already in the store, from other inputs"
     echo "crawl.sh: $crawl is already in the store; nothing was changed" >&2
     rm -rf "$WORK"
     exit 0
@@ -63,6 +69,7 @@ if [[ ! -e $WORK/staged ]]; then
   shard-fifo --commoncrawl --done "$WORK/sent" -- "$WORK/$CODE.tmp" "$SHARDS" "$@" 9>&-
   wait "$readers"
   # A reader cannot tell a dead writer from the end of its input; the writer's own mark can.
+  echo "$digest" >> "$STORE/$CODE.inputs"
   mv "$WORK/sent" "$WORK/staged"
   sync "$WORK"
 fi
@@ -71,11 +78,14 @@ fi
 for ((shard = 0; shard < SHARDS; shard++)); do
   stem=$(stem "$shard")
   has_crawl "$stem.offsets" && continue
-  truncate -s "$(last_offset "$stem.offsets")" "$stem.deduped.xz"
+  old=$(last_offset "$stem.offsets")
+  truncate -s "$old" "$stem.deduped.xz"
   cat "$WORK/$shard.xz" >> "$stem.deduped.xz"
-  [[ ! -e $WORK/$shard.table ]] || mv "$WORK/$shard.table" "$stem.table"
+  new=$(size_of "$stem.deduped.xz")
+  [[ ! -e $WORK/$shard.table ]] || mv "$WORK/$shard.table" "$stem.$new.table"
+  rm -f "$stem.$old.table"
   sync "$stem.deduped.xz" "$STORE"
-  echo "$crawl $(size_of "$stem.deduped.xz")" >> "$stem.offsets"
+  echo "$crawl $new" >> "$stem.offsets"
 done
 sync -f "$STORE"
 rm -rf "$WORK"

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Remove near-duplicate documents: `dedupipe fuzzy`, with GNU parallel in plain sight.
-# Usage: fuzzy.sh INPUT_DIR OUTPUT_DIR [MINHASH-SIG OPTION]...
+# Usage: fuzzy.sh INPUT_DIR OUTPUT_DIR [MINHASH-SIG'S RECIPE OR DOCUMENT OPTION]...
 # JOBS (default 2) is the number of parts that the files are split in; they share the cores.
 set -euo pipefail
 (($# >= 2)) || { sed -n '2,4s/^# //p' "$0" >&2; exit 2; }

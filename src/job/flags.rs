@@ -63,7 +63,8 @@ pub const MEMORY: Flag = Flag::value(
 );
 pub const MEMORY_LIMIT: Flag =
     Flag::value("memory", "SIZE", "Fail rather than grow past SIZE, such as 8G (default: all that there is).");
-pub const TEMP_DIR: Flag = Flag::value("temp-dir", "DIR", "Where to sort on disk (default: TMPDIR, or /tmp).");
+pub const TEMP_DIR: Flag =
+    Flag::value("temp-dir", "DIR", "Where to sort on disk (default: a pipeline's work folder; else TMPDIR, or /tmp).");
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]

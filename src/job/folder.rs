@@ -47,17 +47,36 @@ pub fn origin_of(input: &Input, crawl: &OsStr) -> Vec<u8> {
     [path.as_os_str(), crawl].map(OsStr::as_bytes).concat()
 }
 
+/// What tells apart the outputs of a pipeline's runs that cannot be repeated. Empty for most.
+pub fn tag() -> std::ffi::OsString {
+    std::env::var_os(TASK_VARIABLE).unwrap_or_default()
+}
+
 /// Refuses to let the input `own` replace what was made from another.
 pub fn check_origin(target: &Path, own: &[u8]) -> Result<()> {
     match origin(target) {
         Some(other) if !other.is_empty() && other != own => fail!(
-            "{}: this was made from {}, and would be overwritten from {}; remove it, or use another --output-dir or --root",
+            "{}: this was made from {}, and would be overwritten from {}; use another --output-dir or --root",
             target.display(),
             other.as_bstr(),
             own.as_bstr()
         ),
         _ => Ok(()),
     }
+}
+
+/// Refuses to overwrite a file with what was itself made from it, as swapped operands would.
+pub fn check_not_source(target: &Path, input: &Input) -> Result<()> {
+    let source = origin_of(&Input { path: Some(target.into()), size: None }, "".as_ref());
+    let made_from =
+        |origin: Vec<u8>| origin.strip_prefix(&source[..]).is_some_and(|tag| tag.is_empty() || tag.starts_with(b" ("));
+    if input.path.as_deref().and_then(origin).is_some_and(made_from) {
+        fail!(
+            "{}: {input} was made from this file, and would overwrite it; are input and output swapped?",
+            target.display()
+        );
+    }
+    Ok(())
 }
 
 /// The path of an input's output, given its path below the root.
@@ -79,7 +98,7 @@ pub struct Folder {
 
 impl Folder {
     pub(super) fn new(job: &mut Job, folder: &Path) -> Result<Self> {
-        let crawl = std::env::var_os(TASK_VARIABLE).unwrap_or_default();
+        let crawl = tag();
         let (mut targets, mut origins) = (Vec::new(), Vec::new());
         for index in job.listing.own.clone() {
             let input = &job.listing.inputs[index];
@@ -89,6 +108,7 @@ impl Folder {
             );
             if job.claim(&path)? {
                 check_origin(&path, &origin)?;
+                check_not_source(&path, &job.listing.inputs[index])?;
             }
             targets.push(path);
             origins.push(origin);

@@ -65,6 +65,11 @@ pub fn is_special(path: &Path) -> bool {
     descriptor || fs::metadata(path).is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
 }
 
+/// Whether another command reads what is written here, and could yet fail.
+pub fn is_pipe(metadata: &fs::Metadata) -> bool {
+    metadata.file_type().is_fifo() || metadata.file_type().is_socket()
+}
+
 pub fn compression_by_name(path: &Path) -> Compression {
     Codec::split_name(path.as_os_str().as_encoded_bytes()).1.into()
 }
@@ -122,7 +127,7 @@ impl Job<'_> {
         self.claim(&target)?;
         let staging = Staging::new(parent(&target), vec![target.clone()])?;
         let file = staging.create(0)?;
-        folder::mark(&file, b"");
+        folder::mark(&file, folder::tag().as_encoded_bytes());
         let writer = Mutex::new(Writer::new(name, file, compression, self.common.threads)?);
         Ok(Output { writer, staging: Some(staging), is_pipe: false })
     }
@@ -133,7 +138,7 @@ impl Job<'_> {
             fail!("{name}: refusing to write an output on top of an input");
         }
         widen_pipe(&file);
-        let is_pipe = metadata.file_type().is_fifo() || metadata.file_type().is_socket();
+        let is_pipe = is_pipe(&metadata);
         Ok(Output {
             writer: Mutex::new(Writer::new(name, file, compression, self.common.threads)?),
             staging: None,

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::flags::{CRAWL_ID, INCREMENTAL, LANG, RUNNING, STATE, word};
+use super::flags::{CRAWL_ID, INCREMENTAL, LANG, RUNNING, STATE, guard_state, word};
 use super::plan::{Call, Plan, Task, program};
 use super::sources::{self, Sources, paths};
 use super::stages;
@@ -17,7 +17,7 @@ use crate::job::Job;
 use crate::job::flags::{
     COMMONCRAWL, COMPRESS, Common, FILES_FROM, MAX_LINE_BYTES, MEMORY_LIMIT, OUTPUT, PREVIOUS, QUIET, STATS, THREADS,
 };
-use crate::job::inputs::Content;
+use crate::job::inputs::{Content, absolute};
 use crate::tools::line_dedupe::{self, LOAD_TABLE, SAVE_TABLE};
 use crate::tools::shard_fifo::{self, MAX_SHARDS, SUFFIX};
 
@@ -44,6 +44,7 @@ pub static COMMAND: Command = Command {
 /// The state folder, the crawl and the language, all of which are required.
 pub fn names(args: &Args) -> Result<(&Path, String, String)> {
     let Some(folder) = args.path(&STATE) else { misuse!("{STATE} is required") };
+    guard_state(args)?;
     Ok((folder, word(args, &CRAWL_ID)?, word(args, &LANG)?))
 }
 
@@ -107,10 +108,15 @@ fn run(args: &Args) -> Result<()> {
     let (count, codec) =
         (args.number(&NUM_SHARDS, 1..=MAX_SHARDS)?, Common::parse(args)?.compress.map(|compress| compress.codec));
     let args = &sources::with_operands(args)?;
+    let place = absolute(folder)?;
+    if let Some(input) =
+        args.operands.iter().find(|input| absolute(input.as_ref()).is_ok_and(|input| place.starts_with(input)))
+    {
+        misuse!("{STATE} is inside the input {}, and would be read as text", input.display());
+    }
     let (remote, unlisted) = (sources::are_remote(args)?, sources::without_operands(args));
     let job = Job::new(if remote { &unlisted } else { args }, Content::Crawl)?;
-    let mut work =
-        Work::open(args, Some(folder), Fingerprint::default().add(crate::job::inputs::absolute(folder)?).add(&lang))?;
+    let mut work = Work::open(args, Some(folder), Fingerprint::default().add(place).add(&lang))?;
     let mut state = (if work.dry { State::peek } else { State::open })(folder, &format!("{lang}."))?;
     let store = Store::read(&state, &lang, count, codec)?;
     if state.manifest.generation == 0 {
@@ -129,7 +135,7 @@ fn run(args: &Args) -> Result<()> {
     }
 
     let sources = if remote { Sources::remote(args, Content::Crawl, &work)? } else { Sources::local(&job, &work)? };
-    let crawl = Crawl { id, inputs: Some(sources.digest(job.common.threads)?) };
+    let crawl = Crawl { id, inputs: Some(sources.digest(job.common.threads)?), options: Default::default() };
     let settings = json!({ "pipeline": "crawl", "num_shards": store.shards.len(), "compress": store.codec });
     if state.find(&crawl, &settings)?.is_some() {
         return work.finish_idle(&crawl.id, job);

@@ -11,19 +11,30 @@ use super::sources::Sources;
 use super::stages::Sink;
 use super::state::{Change, Crawl, State};
 use super::work::{Fingerprint, Work, stamp};
-use crate::cli::flags::Flag;
+use crate::cli::flags::{Args, Flag};
 use crate::error::{Context, Result, fail, misuse};
 use crate::io::staging::{self, Staging};
-use crate::job::flags::PREVIOUS;
+use crate::job::flags::{ANNOTATE_KEY, KEEP, ON_ERROR, PREVIOUS, TEXT_KEY, text_key};
 use crate::job::inputs::{Content, Identity};
 use crate::job::output::is_special;
 use crate::job::{Job, is_null};
-use crate::tools::bloom_filter::{LOAD_FILTER, SAVE_FILTER};
+use crate::tools::apply_clusters::{ANNOTATE, REMOVE_DUPLICATES};
+use crate::tools::bloom_filter::{LOAD_FILTER, PRESET, REMOVE_TYPE, SAVE_FILTER, THRESHOLD};
 use crate::tools::line_dedupe::{LOAD_TABLE, SAVE_TABLE};
 use crate::tools::lsh_edges::REFERENCE;
+use crate::tools::uf_cluster::LINKAGE;
 
 fn state_file(mode: Mode, generation: usize) -> String {
     if mode == Mode::Bloom { format!("crawl-{generation}.filter") } else { format!("crawl-{generation}.keys.zst") }
+}
+
+/// The flags that may differ between crawls, but not between two runs of one.
+fn verdict_options(args: &Args) -> Result<Value> {
+    let mut options = serde_json::json!({ TEXT_KEY.long: text_key(args)? });
+    for flag in [KEEP, ON_ERROR, LINKAGE, ANNOTATE, ANNOTATE_KEY, REMOVE_DUPLICATES, REMOVE_TYPE, THRESHOLD, PRESET] {
+        options[flag.long] = args.parsed::<String>(&flag)?.into();
+    }
+    Ok(options)
 }
 
 /// A state, and the crawl that this run is.
@@ -40,8 +51,8 @@ pub struct Earlier<'a> {
     /// The flags that load and save a table or filter.
     flags: [Flag; 2],
     saved: Option<&'a Path>,
-    /// The saved file takes the place of the loaded one.
-    pub replaces: bool,
+    /// Which table or filter is loaded, if any.
+    loaded: Option<String>,
     pub incremental: Option<Incremental>,
 }
 
@@ -69,9 +80,10 @@ impl<'a> Earlier<'a> {
         }
         let replaces =
             loaded.zip(saved).is_some_and(|(loaded, saved)| Identity::of(loaded).ok() == Identity::of(saved).ok());
-        if replaces && matches!(Sink::of(args), Sink::Stream(_)) {
+        if (replaces || args.has(&STATE)) && Sink::of(args).is_pipe() && !work.dry {
+            let flag = if replaces { save } else { STATE };
             misuse!(
-                "{save} would replace the loaded file while the output goes to a pipe, whose reader can still fail; use --output"
+                "{flag} would change what was loaded while the output goes to a pipe, whose reader can still fail; use --output"
             );
         }
         if saved.is_some_and(is_special) {
@@ -79,7 +91,8 @@ impl<'a> Earlier<'a> {
         }
         saved.map(|path| job.claim(path)).transpose()?;
 
-        let mut earlier = Self { mode, flags, saved, replaces, incremental: None };
+        let loaded = loaded.map(|path| stamp(path).map(|stamp| Fingerprint::default().add(stamp).hex())).transpose()?;
+        let mut earlier = Self { mode, flags, saved, loaded, incremental: None };
         let Some(folder) = args.path(&STATE) else { return Ok(earlier) };
         let state = (if work.dry { State::peek } else { State::open })(folder, "")?;
         let is_ours =
@@ -88,9 +101,23 @@ impl<'a> Earlier<'a> {
             fail!("{}: the state has {name}, but its manifest is missing", folder.display());
         }
         print.add(serde_json::to_string(&state.manifest)?);
-        let crawl = Crawl { id: word(args, &CRAWL_ID)?, inputs: Some(sources.digest(job.common.threads)?) };
+        let crawl = Crawl {
+            id: word(args, &CRAWL_ID)?,
+            inputs: Some(sources.digest(job.common.threads)?),
+            options: verdict_options(args)?,
+        };
         earlier.incremental = Some(Incremental { place: state.find(&crawl, &settings)?, state, crawl, settings });
         Ok(earlier)
+    }
+
+    /// Marks the outputs of a run whose result depends on what earlier runs kept. Repeated later, or
+    /// with another crawl, it would put something else in their place: often nothing.
+    pub fn tag(&self) -> Option<String> {
+        let crawl = self.incremental.as_ref().map(|run| format!(" (crawl {})", run.crawl.id));
+        crawl.or(self
+            .loaded
+            .as_ref()
+            .map(|loaded| format!(" (less all that saved file {loaded} holds, which may be this very text)")))
     }
 
     /// The id of the crawl that will join the state.

@@ -26,6 +26,7 @@ fn run(args: &Args) -> Result<()> {
     if let Some(operand) = args.operands.first() {
         misuse!("unexpected operand {}", operand.display());
     }
+    folder.metadata().at(folder.display())?;
     let state = State::peek(folder, &format!("{lang}."))?;
     let store = Store::read(&state, &lang, None, None)?;
     let crawls: Vec<&str> = store.shards[0].appends().map(|(id, _)| id).collect();

@@ -1,7 +1,13 @@
 //! The flags that the pipelines add to those of their filters.
 
+use std::path::Path;
+
 use crate::cli::flags::{Args, Flag};
 use crate::error::{Result, misuse};
+use crate::io::staging::parent;
+use crate::job::flags::{OUTPUT, STATS};
+use crate::job::inputs::absolute;
+use crate::tools::apply_clusters::REMOVED;
 
 pub const STORAGE_DIR: Flag = Flag::value(
     "storage-dir",
@@ -53,4 +59,18 @@ pub fn word(args: &Args, flag: &Flag) -> Result<String> {
         misuse!("{flag} must be one word of at most 128 bytes, with no slash and no leading . or #");
     }
     Ok(word)
+}
+
+/// Refuses an output that has the name of one of the state's files, whether or not that exists yet.
+pub fn guard_state(args: &Args) -> Result<()> {
+    let Some(state) = args.path(&STATE) else { return Ok(()) };
+    let resolved = |folder: &Path| folder.canonicalize().or_else(|_| absolute(folder));
+    for (flag, path) in [OUTPUT, STATS, REMOVED, REPORT].iter().filter_map(|flag| Some((flag, args.path(flag)?))) {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let ours = ["manifest", "journal", "lock", "deduped", "offsets", "table", "filter", "keys"];
+        if name.split('.').any(|part| ours.contains(&part)) && resolved(parent(path))? == resolved(state)? {
+            misuse!("{flag} {} would take the name of one of the state's own files", path.display());
+        }
+    }
+    Ok(())
 }

@@ -6,6 +6,7 @@ mod earlier;
 mod executor;
 mod extract;
 mod flags;
+mod frozen;
 mod kept;
 pub mod manual;
 mod modes;

@@ -138,7 +138,12 @@ pub fn list(args: &Args, content: Content, mirror: &Path) -> Result<Sources> {
             url: Some(key),
         })
     };
-    Ok(Sources { files: found.into_iter().map(source).collect::<Result<_>>()?, root: root.into(), rooted: true })
+    Ok(Sources {
+        files: found.into_iter().map(source).collect::<Result<_>>()?,
+        root: root.into(),
+        rooted: true,
+        spooled: false,
+    })
 }
 
 /// One of these objects that is not as it was listed. s5cmd cannot fetch by ETag, so a copy

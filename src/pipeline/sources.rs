@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File};
+use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -9,8 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::s3;
 use super::work::{Fingerprint, Work, stamp};
 use crate::cli::flags::Args;
+use crate::cli::terminal::Progress;
 use crate::error::{Context, Result, fail, misuse};
-use crate::io::staging;
+use crate::io::blocks::Input;
+use crate::io::staging::parent;
 use crate::job::Job;
 use crate::job::flags::{FILES_FROM, OUTPUT_DIR, ROOT};
 use crate::job::folder::digest;
@@ -31,12 +34,14 @@ pub struct Source {
     pub operand: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Sources {
     pub files: Vec<Source>,
     pub root: OsString,
     /// Ids are paths below the root: the user said so, or the files are copies in the work folder.
     pub rooted: bool,
+    /// The files are copies of pipes.
+    pub spooled: bool,
 }
 
 /// The same arguments, with `--files-from` read into the operands, so that it is read only once.
@@ -66,11 +71,29 @@ pub fn are_remote(args: &Args) -> Result<bool> {
     }
 }
 
+/// Copies a pipe to a file, and gives the digest of what came.
+fn copy(job: &Job, input: &Input, path: &Path) -> Result<u128> {
+    let progress = Progress::new(job.args.command.name, None, !job.common.quiet);
+    let copy = || {
+        let (pipe, mut file) = (input.open()?, fs::create_dir_all(parent(path)).and_then(|()| File::create(path))?);
+        if pipe.is_terminal() {
+            job.warn("reading standard input, since no file or folder was named");
+        }
+        crate::io::widen_pipe(&pipe);
+        while let copied @ 1.. = std::io::copy(&mut (&pipe).take(1 << 18), &mut file)? {
+            progress.advance(copied);
+        }
+        std::io::Result::Ok(())
+    };
+    copy().at(format_args!("copying {input} to {}", path.display()))?;
+    digest(path)
+}
+
 impl Sources {
     /// The job's own inputs. Standard input and other pipes are copied into the work folder.
     pub fn local(job: &Job, work: &Work) -> Result<Self> {
         let (args, spool) = (job.args, work.folder.join("in"));
-        let is_file = |input: &&crate::io::blocks::Input| input.path.is_some() && input.size.is_some();
+        let is_file = |input: &&Input| input.path.is_some() && input.size.is_some();
         let spooled = !job.inputs().iter().any(|input| is_file(&input));
         let mut files = Vec::new();
         for (index, input) in job.inputs().iter().enumerate() {
@@ -85,17 +108,7 @@ impl Sources {
                     let name =
                         PathBuf::from(if index == 0 { "stdin.jsonl".into() } else { format!("stdin-{index}.jsonl") });
                     let path = spool.join(&name);
-                    let copy = || {
-                        std::io::copy(
-                            &mut input.open()?,
-                            &mut fs::create_dir_all(&spool).and_then(|()| File::create(&path))?,
-                        )
-                    };
-                    let stamp = if work.dry {
-                        0
-                    } else {
-                        copy().at(format_args!("copying {input} to {}", path.display())).and_then(|_| digest(&path))?
-                    };
+                    let stamp = if work.dry { 0 } else { copy(job, input, &path)? };
                     (path, Some(name).filter(|_| spooled), stamp.to_string())
                 }
             };
@@ -110,35 +123,11 @@ impl Sources {
             });
         }
         let root = if spooled { spool } else { job.listing.root.clone() };
-        Ok(Self { files, root: root.into(), rooted: spooled || args.has(&ROOT) })
+        Ok(Self { files, root: root.into(), rooted: spooled || args.has(&ROOT), spooled })
     }
 
     pub fn remote(args: &Args, content: Content, work: &Work) -> Result<Self> {
         s3::list(args, content, &work.folder.join("in"))
-    }
-
-    /// The list that a run which deletes its inputs began with, if it is being resumed.
-    pub fn thaw(args: &Args, work: &Work) -> Result<Option<Self>> {
-        let path = Self::frozen(args, work)?;
-        let Ok(text) = fs::read(&path) else { return Ok(None) };
-        let sources: Self = serde_json::from_slice(&text).at(path.display())?;
-        let mut intact = true;
-        for source in &sources.files {
-            match stamp(Path::new(&source.path)) {
-                Ok(now) if now == source.stamp => {}
-                Ok(_) => return Ok(None),
-                Err(_) => intact = false,
-            }
-        }
-        Ok((!intact).then_some(sources))
-    }
-
-    pub fn freeze(&self, args: &Args, work: &Work) -> Result<()> {
-        staging::write_file(&Self::frozen(args, work)?, &serde_json::to_vec(self)?, true)
-    }
-
-    fn frozen(args: &Args, work: &Work) -> Result<PathBuf> {
-        Ok(work.folder.join(format!("inputs-{}", Fingerprint::of(args)?.hex())))
     }
 
     pub fn bytes(&self) -> u64 {

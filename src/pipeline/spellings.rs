@@ -11,7 +11,7 @@ use crate::cli::terminal;
 use crate::error::{Context, Error, Result, misuse};
 use crate::job::flags::{ANNOTATE_KEY, NO_UPDATE, OUTPUT_DIR, QUIET};
 use crate::tools::apply_clusters::{ANNOTATE, REMOVE_DUPLICATES};
-use crate::tools::bloom_filter::{LOAD_FILTER, REMOVE_TYPE, SAVE_FILTER};
+use crate::tools::bloom_filter::{LOAD_FILTER, REMOVE_TYPE, SAVE_FILTER, SYSREQ};
 use crate::tools::minhash_sig::{BUCKET_SIZE, NGRAM_SIZE, NUM_BUCKETS, PERMUTATION_SEED, TOKENIZER};
 
 const INPUT_DIR: Flag = Flag::value("input-dir", "DIR", "An input.");
@@ -70,6 +70,10 @@ pub fn respell(mut words: Vec<OsString>) -> Vec<OsString> {
             [first, second, ..] if first == our && second == their && names_inputs => drop(words.remove(1)),
             _ => {}
         }
+    }
+    if matches!(&words[..], [first, second, third, ..] if first == "bloom" && second == "sysreq" && third == "--expected-ngram-count")
+    {
+        words[1] = SYSREQ.to_string().into();
     }
     let mut index = 1;
     while words.first().is_some_and(|first| first == "fuzzy") && words.get(index).is_some_and(|word| word != "--") {

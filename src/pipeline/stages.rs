@@ -11,6 +11,7 @@ use super::{kept, report, s3};
 use crate::cli::flags::{Args, Command, Flag};
 use crate::error::Result;
 use crate::io::encode::Compression;
+use crate::io::staging;
 use crate::job::clusters::CLUSTERS;
 use crate::job::flags::{
     ANNOTATE_KEY, COMPRESS, MAX_LINE_BYTES, NO_UPDATE, ON_ERROR, OUTPUT, OUTPUT_DIR, PART, QUIET, RECORD_OUTPUT, ROOT,
@@ -18,7 +19,7 @@ use crate::job::flags::{
 };
 use crate::job::folder;
 use crate::job::inputs::is_s3;
-use crate::job::output::is_special;
+use crate::job::output::{is_pipe, is_special};
 use crate::tools::apply_clusters::{self, REMOVED};
 use crate::tools::{line_dedupe, lsh_edges, uf_cluster};
 
@@ -69,6 +70,11 @@ impl<'a> Sink<'a> {
 
     pub fn is_remote(self) -> bool {
         self.path().is_some_and(is_s3)
+    }
+
+    pub fn is_pipe(self) -> bool {
+        let Self::Stream(path) = self else { return false };
+        path.unwrap_or("/dev/stdout".as_ref()).metadata().is_ok_and(|metadata| is_pipe(&metadata))
     }
 
     /// Whether all these outputs are there.
@@ -140,7 +146,12 @@ impl Planner<'_> {
         if matches!(sink, Sink::Stream(_)) {
             outputs.clear();
         }
-        let spent = paths(files).filter(|_| self.args.has(&DELETE_INPUTS)).map(PathBuf::from).collect();
+        // What a link to a folder leads to belongs elsewhere.
+        let root = Path::new(&self.sources.root).canonicalize().unwrap_or_default();
+        let is_inside =
+            |path: &PathBuf| staging::parent(path).canonicalize().is_ok_and(|folder| folder.starts_with(&root));
+        let spent =
+            paths(files).filter(|_| self.args.has(&DELETE_INPUTS)).map(PathBuf::from).filter(is_inside).collect();
         Task { name, line: call.finish(&[], paths(files)), outputs, spent }
     }
 

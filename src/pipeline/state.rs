@@ -27,6 +27,9 @@ pub struct Crawl {
     pub id: String,
     /// A digest of its input. None for one that other tools added.
     pub inputs: Option<String>,
+    /// Its own settings, beyond those of the whole state.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub options: Value,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -189,8 +192,15 @@ impl State {
             fail!("{folder}: the state was made with other settings than this run's: {}", differences(saved, settings));
         }
         match crawls.iter().enumerate().find(|(_, old)| old.id == crawl.id) {
+            Some((_, old)) if old.inputs == crawl.inputs && old.options != crawl.options => {
+                fail!(
+                    "{folder}: crawl {} is already in the state, with other settings: {}",
+                    old.id,
+                    differences(&old.options, &crawl.options)
+                )
+            }
             Some((place, old)) if old.inputs == crawl.inputs => Ok(Some(place)),
-            Some((_, Crawl { inputs: None, id })) => {
+            Some((_, Crawl { inputs: None, id, .. })) => {
                 fail!("{folder}: crawl {id} is already in the store, from inputs that were not recorded")
             }
             Some(_) => fail!(

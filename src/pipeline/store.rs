@@ -167,6 +167,10 @@ impl Store {
                 }
             }
         }
-        Ok(self.shards[0].offsets.iter().map(|(id, _)| Crawl { id: id.clone(), inputs: None }).collect())
+        Ok(self.shards[0]
+            .offsets
+            .iter()
+            .map(|(id, _)| Crawl { id: id.clone(), inputs: None, options: Default::default() })
+            .collect())
     }
 }

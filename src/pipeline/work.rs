@@ -15,6 +15,7 @@ use serde_json::{Map, Value};
 
 use super::executor::Executor;
 use super::flags::{CLEANUP_STORAGE, DRY_RUN, RUNNING, STATE, STORAGE_DIR};
+use super::frozen::Frozen;
 use super::plan::Plan;
 use super::s3;
 use super::task::Files;
@@ -23,7 +24,7 @@ use crate::cli::terminal;
 use crate::error::{Context, Result, fail, misuse};
 use crate::io::{cleanup, staging};
 use crate::job::Job;
-use crate::job::flags::{MEMORY, QUIET, STATS, TEMP_DIR, THREADS};
+use crate::job::flags::{MEMORY, OUTPUT_DIR, QUIET, STATS, TEMP_DIR, THREADS};
 use crate::job::inputs::{absolute, is_s3};
 
 /// How long to wait for the lock of a run that may just have been killed.
@@ -37,7 +38,8 @@ const WORTH_KEEPING: Duration = Duration::from_secs(10);
 pub struct Fingerprint(xxhash_rust::xxh3::Xxh3Default);
 
 impl Fingerprint {
-    /// Starts with this release, the current folder, and every flag that bears on the result.
+    /// Starts with this release, the current folder, and every flag that bears on the result. The output
+    /// folder, however it is spelled, is in the work folder's name.
     pub fn of(args: &Args) -> Result<Self> {
         let mut print = Self::default();
         print
@@ -45,7 +47,10 @@ impl Fingerprint {
             .add(args.command.name)
             .add(std::env::current_dir().at("the current folder")?);
         let idle = |flag: &Flag| {
-            RUNNING.iter().chain(&[THREADS, QUIET, STATS, MEMORY, TEMP_DIR]).any(|idle| idle.long == flag.long)
+            RUNNING
+                .iter()
+                .chain(&[THREADS, QUIET, STATS, MEMORY, TEMP_DIR, OUTPUT_DIR])
+                .any(|idle| idle.long == flag.long)
         };
         for (flag, value) in args.given.iter().filter(|(flag, _)| !idle(flag)) {
             print.add(flag.long).add(value);
@@ -125,7 +130,7 @@ impl Work {
 
     fn take(&mut self) -> Result<()> {
         let (folder, above) = (&self.folder, staging::parent(&self.folder));
-        fs::create_dir_all(above).at(above.display())?;
+        fs::create_dir_all(above).at(format_args!("{}: cannot be made a folder", above.display()))?;
         staging::sweep(above);
         let mut pending = cleanup::pending();
         let fresh = fs::DirBuilder::new().mode(0o700).create(folder).is_ok();
@@ -241,7 +246,12 @@ impl Work {
         for (name, counter) in [("records", &job.records), ("removed", &job.removed), ("bytes", &job.bytes)] {
             counter.store(totals.get(name).and_then(Value::as_u64).unwrap_or(0), Relaxed);
         }
-        job.commit_removal(totals.into())?;
+        match totals.get("duplicates").and_then(Value::as_u64).filter(|&marked| marked > job.removed.load(Relaxed)) {
+            Some(marked) => {
+                job.commit(totals.into(), format_args!("found {} duplicates", indicatif::HumanCount(marked)))?
+            }
+            None => job.commit_removal(totals.into())?,
+        }
         self.succeeded = true;
         Ok(())
     }
@@ -265,7 +275,7 @@ impl Drop for Work {
         pending.release(&self.folder);
         if self.succeeded && self.stays {
             staging::sweep(&self.run);
-        } else if self.succeeded || self.fleeting || !self.resumable {
+        } else if self.succeeded || self.fleeting || !(self.resumable || Frozen::is_in(&self.folder)) {
             cleanup::remove(&self.folder);
         } else if self.run != self.folder {
             terminal::say(

@@ -31,14 +31,14 @@ pub const REMOVE_TYPE: Flag = Flag::value(
 const MIN_NGRAM_SIZE: Flag = Flag::value("min-ngram-size", "N", "A unit of fewer tokens is always kept (default 5).");
 const MAX_NGRAM_SIZE: Flag =
     Flag::value("max-ngram-size", "N", "Tokens in an n-gram; a shorter unit is one n-gram (default 13).");
-const THRESHOLD: Flag = Flag::value(
+pub const THRESHOLD: Flag = Flag::value(
     "filtering-threshold",
     "SHARE",
     "Remove a unit with at least this share of its n-grams seen; 0 means any (default 0.8).",
 );
 const WHOLE_PARAGRAPHS: Flag =
     Flag::switch("whole-paragraphs", "Make each unit one n-gram, so that only exact repeats go.");
-const PRESET: Flag = Flag::value("preset", "dclm|decontaminate", "Start from a recipe. Other flags override it.");
+pub const PRESET: Flag = Flag::value("preset", "dclm|decontaminate", "Start from a recipe. Other flags override it.");
 pub const ANNOTATE: Flag =
     Flag::switch("annotate", "Leave the text alone, and add bff_duplicate_spans and bff_contained_ngram_count.");
 const FP_RATE: Flag =

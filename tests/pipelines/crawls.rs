@@ -93,6 +93,28 @@ fn a_store_that_does_not_add_up_is_refused_unchanged() {
 }
 
 #[test]
+fn a_store_is_neither_input_nor_output() {
+    let scratch = Scratch::new();
+    three_crawls(&scratch);
+    scratch.fails(&format!("{CRAWL} c1 ."), 2, "would be read as text");
+    scratch.fails(&format!("{CRAWL} c1 1.raw --stats s/de.deduped.xz"), 2, "state's own files");
+    scratch.fails("dedupipe extract --state s --lang en --crawl-id c1", 1, "No such file");
+}
+
+#[test]
+fn the_script_trusts_no_stale_table_and_no_reused_id() {
+    let scratch = Scratch::new();
+    let script = r#""$PROJECT"/scripts/crawl.sh s"#;
+    let lines = scratch.ok(&format!(
+        "echo a > 1; printf 'a\nb\nc\n' > 3; {script} c1 en 1 1
+         echo b | xz >> s/en.deduped.xz; echo c2 $(stat -c %s s/en.deduped.xz) >> s/en.offsets
+         {script} c3 en 1 3; xz -dc s/en.deduped.xz"
+    ));
+    assert_eq!(lines, "a\nb\nc\n");
+    scratch.fails(&format!("{script} c3 en 1 1"), 1, "from other inputs");
+}
+
+#[test]
 fn languages_run_side_by_side_and_one_language_never_twice() {
     let scratch = Scratch::new();
     let expected = three_crawls(&scratch);

@@ -131,6 +131,13 @@ fn no_output_replaces_an_input_or_another_inputs_output() {
     }
     scratch.fails("dedupipe fuzzy in -o x --report in/a/part-0.jsonl", 1, "on top of an input");
     scratch.fails("dedupipe exact in/a -o out; dedupipe exact in/b -o out", 1, "was made from");
+    scratch.fails("dedupipe exact out -o in/a", 1, "swapped");
+    scratch.fails(
+        "for part in a a b; do dedupipe exact -o piped < in/$part/part-0.jsonl; echo $part >&2; done",
+        1,
+        "a\na\ndedupipe",
+    );
+    assert!(scratch.run("dedupipe exact in/a -o out --compress gzip").stderr.contains("3 outputs of an earlier run"));
     assert_eq!(scratch.ok("cat in/*/*"), before);
     assert_eq!(scratch.files("in").len(), 6);
     scratch.ok("dedupipe fuzzy in -o in/out; cp -r in/out first; dedupipe fuzzy in -o in/out; diff -r first in/out");

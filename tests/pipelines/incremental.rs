@@ -24,7 +24,7 @@ fn old_documents_win_and_annotations_name_them() {
         let scratch = with_documents(21);
         let marked = scratch.ok(&format!(
             "dedupipe {job} in/a --root in -o one --state s --crawl-id 2026-10
-             dedupipe {job} in/a --root in --keep last --annotate-key k --state s --crawl-id 2026-11"
+             dedupipe {job} in/a --root in --keep last --annotate-key k --state s --crawl-id 2026-11 > two; cat two"
         ));
         for record in records(&marked) {
             assert!(
@@ -43,6 +43,10 @@ fn a_finished_crawl_changes_nothing_and_a_different_one_is_refused() {
         scratch.ok(&format!("{crawl} in/a -o now/out; cp -a now before; touch in/a/*; {crawl} in/a -o now/out"));
         scratch.fails(&format!("{crawl} in/b -o other"), 1, "already in the state, from other inputs");
         scratch.fails(&format!("dedupipe {job} --state now/s --crawl-id 2 in/a -o now/out"), 1, "was made from");
+        scratch.fails(&format!("{crawl} in/a -o now/out --annotate"), 1, "with other settings: annotate");
+        scratch.fails(&format!("{crawl} in/a --output now/s/manifest"), 2, "state's own files");
+        let to_file = format!("dedupipe {job} --state other-state --output file --crawl-id");
+        scratch.fails(&format!("{to_file} 1 in/a; {to_file} 2 in/b"), 1, "would be overwritten from another (crawl 2)");
         let settings = match job {
             "exact" => "--hash-key id",
             "fuzzy" => "--ngram-size 3",
@@ -68,10 +72,10 @@ fn a_finished_crawl_changes_nothing_and_a_different_one_is_refused() {
 }
 
 #[test]
-fn a_closed_pipe_commits_nothing() {
+fn a_crawl_is_not_committed_behind_a_pipe() {
     for job in JOBS {
         let scratch = with_documents(23);
-        scratch.fails(&format!("dedupipe {job} in --state s --crawl-id 1 | true"), 1, "Broken pipe");
+        scratch.fails(&format!("dedupipe {job} in --state s --crawl-id 1 | cat"), 2, "use --output");
         assert!(scratch.files("s").is_empty());
     }
 }
@@ -104,7 +108,7 @@ fn the_first_stored_states_still_open() {
         let kept = scratch.ok(&format!(
             r#"cp -r "$PROJECT"/tests/stored/state-v1/{job} s; head -n 3 "$PROJECT"/tests/sample/news/part-0.jsonl > new.jsonl
                echo '{{"text":"a text that no crawl has had so far"}}' >> new.jsonl
-               dedupipe {job} new.jsonl --state s --crawl-id next"#
+               dedupipe {job} new.jsonl --state s --crawl-id next > kept; cat kept"#
         ));
         assert_eq!(kept, "{\"text\":\"a text that no crawl has had so far\"}\n");
     }

@@ -53,11 +53,21 @@ fn inputs_are_deleted_only_behind_finished_outputs() {
         "write.1",
     );
     assert_eq!(scratch.files("in").len(), 4);
-    assert_eq!(tasks_run(&scratch, job), "write.1 write.2");
+    scratch.fails(&format!("{job} --threshold 0.9"), 1, "has deleted some of its inputs, and it had other options");
+    scratch.fails(&format!("cp copy/b/part-0.jsonl in/new.jsonl; {job}"), 1, "in/new.jsonl was not one of them");
+    assert_eq!(tasks_run(&scratch, &format!("rm in/new.jsonl; {job} --jobs 2 -o out/")), "write.1 write.2");
     assert!(scratch.files("in").is_empty());
     // The outputs are now the only copies, so new files of the same names must not replace them.
     scratch.fails(&format!("cp -r copy/. in; {job}"), 1, "was made from");
     scratch.ok("diff -r out whole");
+}
+
+#[test]
+fn deleting_spares_linked_folders_and_a_finished_run_takes_new_files() {
+    let scratch = with_documents(17);
+    let job = "dedupipe exact in -o out --delete-inputs --storage-dir work";
+    scratch.ok(&format!("mv in/b real; ln -s ../real in/b; {job}; rm in/b; cp real/part-0.jsonl in/new.jsonl; {job}"));
+    assert_eq!((scratch.files("real").len(), scratch.files("in").len(), scratch.files("out").len()), (3, 0, 7));
 }
 
 #[test]

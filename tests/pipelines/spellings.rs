@@ -87,6 +87,11 @@ fn bff_flags_load_save_and_shard() {
     ));
     // Its own text is in the filter by now, so running it again would empty its output.
     scratch.fails(&format!("{bff} --inputs in/b --output-directory out/b"), 1, "was made from");
+    for again in ["--output-directory out/a --no-save-bloom-filter", "--output file"] {
+        scratch.ok("[ -e file ] || dedupipe bloom in/a --output file");
+        scratch.fails(&format!("{bff} --inputs in/a {again}"), 1, "may be this very text");
+    }
+    assert!(scratch.ok("dedupipe bloom sysreq --expected-ngram-count 1000000000 --fp-rate 0.01").contains("GiB"));
     let said = scratch.run("dedupipe bloom --inputs in --output-directory shard --shard-num 1 --num-shards 4").stderr;
     assert!(said.contains("do not see each other"));
     assert_eq!(scratch.files("shard"), ["a/part-1.jsonl", "b/part-2.jsonl"]);
