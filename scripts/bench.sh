@@ -172,7 +172,7 @@ if [[ $pattern == spill ]]; then
   printf '\ndocuments\t--memory\tseconds\tMB\tclusters and duplicates\tchecksum\n'
   for count in 5000000 50000000; do
     # Twelve words each. One in ten is a copy of an earlier one, and one in ten has a word more.
-    awk -v count="$count" 'BEGIN { for (i = 1; i <= count; i++) {
+    awk -v count="$count" 'BEGIN { srand(1); for (i = 1; i <= count; i++) {
       kind = i % 10; n = kind < 2 ? int(rand() * i) : i
       printf "{\"text\":\"a %d b c %d d e %d f g %d h%s\"}\n", n, n, n, n, kind == 1 ? " more" : "" } }' > spill.jsonl
     for memory in 1G 32G; do
