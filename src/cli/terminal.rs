@@ -4,6 +4,8 @@ use std::fmt::Display;
 use std::fs::File;
 use std::io::{IsTerminal, Write};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
@@ -22,22 +24,36 @@ pub fn say(tool: &str, message: impl Display) {
     let _ = std::io::stderr().write_all(line.as_bytes());
 }
 
-/// A bar over the bytes read. Of several filters on one terminal, the first to get input draws it.
+/// A bar over the bytes read. Of several filters on one terminal only one draws it, and one that
+/// does not know its total leaves a moment for one that does.
 pub struct Progress {
     tool: &'static str,
     total: Option<u64>,
     wanted: bool,
+    made: Instant,
+    bytes: AtomicU64,
     bar: OnceLock<Option<(ProgressBar, Option<File>)>>,
 }
 
 impl Progress {
     pub fn new(tool: &'static str, total: Option<u64>, wanted: bool) -> Self {
-        Self { tool, total, wanted: wanted && is_watched(), bar: OnceLock::new() }
+        Self {
+            tool,
+            total,
+            wanted: wanted && is_watched(),
+            made: Instant::now(),
+            bytes: 0.into(),
+            bar: OnceLock::new(),
+        }
     }
 
     pub fn advance(&self, bytes: u64) {
+        self.bytes.fetch_add(bytes, Relaxed);
+        if self.total.is_none() && self.made.elapsed() < Duration::from_millis(500) {
+            return;
+        }
         if let Some((bar, _)) = self.bar.get_or_init(|| self.start()) {
-            bar.inc(bytes);
+            bar.inc(self.bytes.swap(0, Relaxed));
         }
     }
 

@@ -187,3 +187,11 @@ fn bad_flags_and_bad_input_leave_nothing() {
         assert_eq!(scratch.ok(&closed_early), "{141\n");
     }
 }
+
+#[test]
+fn on_a_terminal_the_filter_that_knows_the_total_draws_the_bar() {
+    let pipe = "stty cols 90 rows 20; minhash-sig in | lsh-edges | uf-cluster > clusters";
+    let screen = with_documents(8).ok(&format!("TERM=xterm script -qec '{pipe}' /dev/null"));
+    assert!(screen.contains("minhash-sig [") && screen.contains(" left"), "{screen}");
+    assert!(screen.contains("minhash-sig: 600 records") && screen.contains("uf-cluster: "), "{screen}");
+}
