@@ -55,6 +55,20 @@ impl Identity {
     }
 }
 
+/// What changes whenever a file is written to or replaced.
+pub fn stamp(path: &Path) -> Result<String> {
+    let file = fs::metadata(path).at(path.display())?;
+    Ok(format!(
+        "{} {} {}.{} {}.{}",
+        file.len(),
+        file.ino(),
+        file.mtime(),
+        file.mtime_nsec(),
+        file.ctime(),
+        file.ctime_nsec()
+    ))
+}
+
 pub fn is_s3(path: &Path) -> bool {
     path.as_os_str().as_bytes().starts_with(b"s3://")
 }

@@ -10,7 +10,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use super::Job;
 use super::flags::{OUTPUT, OUTPUT_DIR};
 use super::folder::{self, Folder};
-use super::inputs::{Identity, absolute};
+use super::inputs::{Identity, absolute, stamp};
 use crate::cli::flags::Flag;
 use crate::error::{Context, Result, fail, misuse};
 use crate::io::batches::Steps;
@@ -169,7 +169,29 @@ impl Job<'_> {
             }
             self.protected.remove(&loaded);
         }
-        Ok((destination, Some(self.open(path, Compression::default())?)))
+        let run = self.describe_run();
+        if run.is_some() && loaded.and_then(folder::origin) == run {
+            fail!(
+                "what was loaded was saved by this very run, so repeating it would empty its output; nothing was changed"
+            );
+        }
+        let state = self.open(path, Compression::default())?;
+        if let Some((staging, run)) = state.staging.as_ref().zip(run) {
+            folder::mark(&File::open(staging.staged(0)).at(path.display())?, &run);
+        }
+        Ok((destination, Some(state)))
+    }
+
+    /// Names this run by its input files as they are now and by its output, if all are files.
+    fn describe_run(&self) -> Option<Vec<u8>> {
+        let output =
+            self.args.path(&OUTPUT_DIR).or(self.args.path(&OUTPUT)).filter(|path| *path != "-" && !is_special(path))?;
+        let mut run = absolute(output).ok()?.into_os_string().into_encoded_bytes();
+        for input in self.inputs() {
+            let stamp = input.path.as_deref().filter(|_| input.size.is_some()).and_then(|path| stamp(path).ok())?;
+            run.extend(stamp.bytes());
+        }
+        Some(format!("run {:016x}", xxhash_rust::xxh3::xxh3_64(&run)).into())
     }
 
     /// `--output-dir`, `--output`, or standard output.

@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::sources::Sources;
-use super::work::{Fingerprint, Work, stamp};
+use super::work::{Fingerprint, Work};
 use crate::cli::flags::Args;
 use crate::error::{Context, Result, fail};
 use crate::io::staging;
 use crate::job::Job;
-use crate::job::inputs::absolute;
+use crate::job::inputs::{absolute, stamp};
 
 const FILE: &str = "frozen";
 

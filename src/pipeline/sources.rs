@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::s3;
-use super::work::{Fingerprint, Work, stamp};
+use super::work::{Fingerprint, Work};
 use crate::cli::flags::Args;
 use crate::cli::terminal::Progress;
 use crate::error::{Context, Result, fail, misuse};
@@ -17,7 +17,7 @@ use crate::io::staging::parent;
 use crate::job::Job;
 use crate::job::flags::{FILES_FROM, OUTPUT_DIR, ROOT};
 use crate::job::folder::digest;
-use crate::job::inputs::{Content, is_s3, operands};
+use crate::job::inputs::{Content, is_s3, operands, stamp};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Source {

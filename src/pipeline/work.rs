@@ -69,20 +69,6 @@ impl Fingerprint {
     }
 }
 
-/// What changes whenever a file is written to or replaced.
-pub fn stamp(path: &Path) -> Result<String> {
-    let file = fs::metadata(path).at(path.display())?;
-    Ok(format!(
-        "{} {} {}.{} {}.{}",
-        file.len(),
-        file.ino(),
-        file.mtime(),
-        file.mtime_nsec(),
-        file.ctime(),
-        file.ctime_nsec()
-    ))
-}
-
 pub struct Work {
     tool: &'static str,
     pub folder: PathBuf,

@@ -100,3 +100,17 @@ fn files_of_version_one_still_open_and_match() {
         assert_eq!(kept(&format!("{twins} | uf-cluster | {apply} new.jsonl")), [9], "{name}");
     }
 }
+
+#[test]
+fn repeating_a_run_that_saved_over_its_state_does_not_empty_its_output() {
+    for (filter, kind) in [("line-dedupe", "table"), ("bloom-filter", "filter")] {
+        for output in ["--output out/a.jsonl", "-o out"] {
+            let scratch = Scratch::new();
+            scratch.write("a.jsonl", crate::util::jsonl(crate::util::corpus(1, 9)));
+            let run = format!("{filter} --load-{kind} state --save-{kind} state {output} a.jsonl");
+            let first = scratch.ok(&format!("{filter} --save-{kind} state < /dev/null; {run}; cat out/a.jsonl"));
+            scratch.fails(&run, 1, "would empty its output");
+            assert!(!first.is_empty() && scratch.read("out/a.jsonl") == first);
+        }
+    }
+}
