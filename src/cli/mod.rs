@@ -58,6 +58,11 @@ pub fn print(bytes: &[u8]) -> Result<()> {
 /// Set for the commands of a plan. Its value tells their outputs from those of other crawls.
 pub const TASK_VARIABLE: &str = "DEDUPIPE_TASK";
 
+/// Whether this command is one of a plan's.
+pub fn in_plan() -> bool {
+    std::env::var_os(TASK_VARIABLE).is_some()
+}
+
 /// Set for the commands of a plan: the process that they must not outlive.
 pub const OWNER_VARIABLE: &str = "DEDUPIPE_OWNER";
 

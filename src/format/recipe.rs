@@ -79,6 +79,12 @@ pub fn exact_hash(key: &[u8], hash_bits: usize) -> u128 {
     if hash_bits == 64 { xxhash_rust::xxh3::xxh3_64(key).into() } else { xxhash_rust::xxh3::xxh3_128(key) }
 }
 
+/// Appends an exact hash as the words of a key, the most significant first.
+#[inline]
+pub fn push_exact_key(hash: u128, hash_bits: usize, out: &mut Vec<u64>) {
+    out.extend_from_slice(&[(hash >> 64) as u64, hash as u64][2 - hash_bits / 64..]);
+}
+
 /// An exact hash in an annotation: a number at 64 bits, and a decimal string at 128.
 pub fn exact_hash_json(hash: u128, hash_bits: usize) -> String {
     if hash_bits == 64 { hash.to_string() } else { format!("\"{hash}\"") }

@@ -3,7 +3,7 @@
 use base64_simd::{AsOut, URL_SAFE_NO_PAD as BASE64};
 
 use super::catalog::{Catalog, Header};
-use super::recipe::Recipe;
+use super::recipe::{Recipe, push_exact_key};
 use crate::algo::banding::IDENTICAL;
 use crate::error::{Error, Result};
 
@@ -151,7 +151,7 @@ pub fn read_keys<'a>(catalog: &Catalog, recipe: &Recipe, record: &'a [u8], out: 
             let hash = digits
                 .and_then(|digits| u128::from_str_radix(digits, 16).ok())
                 .ok_or_else(|| Fields::damaged("a hash"))?;
-            out.extend_from_slice(&[(hash >> 64) as u64, hash as u64][2 - recipe.key_words()..]);
+            push_exact_key(hash, *hash_bits, out);
         }
         Recipe::MinHash(recipe) => (0..recipe.num_buckets).try_for_each(|_| fields.words(1, out))?,
     }

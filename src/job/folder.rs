@@ -13,6 +13,7 @@ use std::sync::Mutex;
 use bstr::ByteSlice;
 
 use super::Job;
+use super::inputs::in_real_folder;
 use crate::cli::TASK_VARIABLE;
 use crate::error::{Context, Result, fail};
 use crate::io::batches::Steps;
@@ -20,7 +21,7 @@ use crate::io::blocks::{Block, Input};
 use crate::io::decode::Codec;
 use crate::io::encode::{Compression, Writer};
 use crate::io::lock;
-use crate::io::staging::{HIDDEN, Staging, parent};
+use crate::io::staging::{HIDDEN, Staging};
 
 const ATTRIBUTE: &str = "user.dedupipe.origin";
 
@@ -36,9 +37,7 @@ pub fn origin(path: &Path) -> Option<Vec<u8>> {
 
 /// How an input is named in that attribute. `crawl` tells apart runs that reuse a path for new data.
 pub fn origin_of(input: &Input, crawl: &OsStr) -> Vec<u8> {
-    // The file itself may be gone, if the run deletes its inputs.
-    let resolved = |path: &PathBuf| Some(parent(path).canonicalize().ok()?.join(path.file_name()?));
-    let path = input.path.as_ref().map_or("-".into(), |path| resolved(path).unwrap_or(path.clone()));
+    let path = input.path.as_ref().map_or("-".into(), |path| in_real_folder(path).unwrap_or(path.clone()));
     // A pipeline's copy of an S3 object is the same input in whichever work folder it lies.
     let ours = path
         .ancestors()
@@ -53,7 +52,7 @@ pub fn tag() -> std::ffi::OsString {
 }
 
 /// Refuses to let the input `own` replace what was made from another.
-pub fn check_origin(target: &Path, own: &[u8]) -> Result<()> {
+fn check_origin(target: &Path, own: &[u8]) -> Result<()> {
     match origin(target) {
         Some(other) if !other.is_empty() && other != own => fail!(
             "{}: this was made from {}, and would be overwritten from {}; use another --output-dir or --root",
@@ -65,8 +64,10 @@ pub fn check_origin(target: &Path, own: &[u8]) -> Result<()> {
     }
 }
 
-/// Refuses to overwrite a file with what was itself made from it, as swapped operands would.
-pub fn check_not_source(target: &Path, input: &Input) -> Result<()> {
+/// Refuses to let an input, whose origin is `own`, replace a file that was made from another; or
+/// the file that it was itself made from, as swapped operands would.
+pub fn check_replaceable(target: &Path, input: &Input, own: &[u8]) -> Result<()> {
+    check_origin(target, own)?;
     let source = origin_of(&Input { path: Some(target.into()), size: None }, "".as_ref());
     let made_from =
         |origin: Vec<u8>| origin.strip_prefix(&source[..]).is_some_and(|tag| tag.is_empty() || tag.starts_with(b" ("));
@@ -107,8 +108,7 @@ impl Folder {
                 origin_of(input, &crawl),
             );
             if job.claim(&path)? {
-                check_origin(&path, &origin)?;
-                check_not_source(&path, &job.listing.inputs[index])?;
+                check_replaceable(&path, &job.listing.inputs[index], &origin)?;
             }
             targets.push(path);
             origins.push(origin);

@@ -73,6 +73,11 @@ pub fn is_s3(path: &Path) -> bool {
     path.as_os_str().as_bytes().starts_with(b"s3://")
 }
 
+/// A path with the links in its folder followed. The file itself may be a link, or gone.
+pub fn in_real_folder(path: &Path) -> Option<PathBuf> {
+    Some(parent(path).canonicalize().ok()?.join(path.file_name()?))
+}
+
 /// An absolute path without `..`. Links are followed only as far as that needs.
 pub fn absolute(path: &Path) -> Result<PathBuf> {
     static HERE: LazyLock<Result<PathBuf>> = LazyLock::new(|| std::env::current_dir().at("the current folder"));
@@ -232,8 +237,7 @@ impl Listing {
         };
         let below =
             |path: PathBuf, root: &Path| Some(path.strip_prefix(root).ok()?.to_owned()).filter(|rest| rest != "");
-        let through_links =
-            || below(parent(path).canonicalize().ok()?.join(path.file_name()?), &self.root.canonicalize().ok()?);
+        let through_links = || below(in_real_folder(path)?, &self.root.canonicalize().ok()?);
         match below(absolute(path)?, &self.root).or_else(through_links) {
             Some(relative) => Ok(relative),
             None => misuse!("{input} is not below {ROOT} {}", self.root.display()),

@@ -34,7 +34,7 @@ pub fn write_stream<S: Default>(
     let (selector, text_key) = (Selector::from(document_field(args)?), text_key(args)?);
     let keep: Keep = args.parsed(&KEEP)?.unwrap_or_default();
     let mut job = Job::new(args, Content::Documents)?;
-    job.partial |= std::env::var_os(crate::cli::TASK_VARIABLE).is_some();
+    job.partial |= crate::cli::in_plan();
     let labels: Vec<String> =
         job.listing.inputs.iter().map(|input| job.listing.label(args, input)).collect::<Result<_>>()?;
     let list = xxhash_rust::xxh3::xxh3_64(labels.join("\n").as_bytes());

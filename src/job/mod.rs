@@ -195,7 +195,7 @@ impl<'a> Job<'a> {
         for staging in std::mem::take(&mut *lock(&self.finished)) {
             staging.commit(self.durable)?;
         }
-        if terminal::is_watched() && !self.common.quiet && std::env::var_os(crate::cli::TASK_VARIABLE).is_none() {
+        if terminal::is_watched() && !self.common.quiet && !crate::cli::in_plan() {
             self.warn(summary(records, bytes, seconds, outcome));
         }
         Ok(())

@@ -78,7 +78,7 @@ pub fn read(
                 begun |= open || headerless;
             }
             *skip = headerless;
-            let planned = input.path.is_none() && std::env::var_os(crate::cli::TASK_VARIABLE).is_some();
+            let planned = input.path.is_none() && crate::cli::in_plan();
             match block.end {
                 Some(_) if planned && (open || !begun) => Err(Error::explained()),
                 Some(_) if open || (block.unterminated && !begun) => Err(Catalog::cut_short(input)),

@@ -45,8 +45,7 @@ fn check_targets(job: &mut Job, sources: &Sources, targets: &[PathBuf], tag: &st
             match (job.claim(target)?, sink) {
                 (false, _) => {}
                 (true, Sink::Folder(_)) => {
-                    folder::check_origin(target, &folder::origin_of(&input, tag.as_ref()))?;
-                    folder::check_not_source(target, &input)?;
+                    folder::check_replaceable(target, &input, &folder::origin_of(&input, tag.as_ref()))?;
                 }
                 (true, _) => {
                     if let Some(old) = folder::origin(target)

@@ -4,7 +4,7 @@ use crate::cli::flags::{Args, Command, Flag};
 use crate::error::{Result, misuse};
 use crate::format::json::Key;
 use crate::format::key::KeyScratch;
-use crate::format::recipe::{Recipe, exact_hash, exact_hash_json};
+use crate::format::recipe::{Recipe, exact_hash, exact_hash_json, push_exact_key};
 use crate::format::splice::splice;
 use crate::io::batches::{Batch, Steps};
 use crate::job::flags::{
@@ -45,8 +45,7 @@ fn run(args: &Args) -> Result<()> {
         return annotate(args, &selector, &key, hash_bits);
     }
     keys::write_stream(args, &Recipe::Exact { hash_bits }, |(), key, words| {
-        let hash = exact_hash(key, hash_bits);
-        words.extend_from_slice(&[(hash >> 64) as u64, hash as u64][2 - hash_bits / 64..]);
+        push_exact_key(exact_hash(key, hash_bits), hash_bits, words);
     })
 }
 

@@ -151,7 +151,7 @@ fn run(args: &Args) -> Result<()> {
     if args.has(&EXPLAIN) {
         return explain(&recipe);
     }
-    if std::env::var_os(cli::TASK_VARIABLE).is_none() {
+    if !cli::in_plan() {
         notice(args, &recipe);
     }
     let ngrams = Ngrams::new(recipe.ngram_size, recipe.permutation_seed);
